@@ -1,11 +1,10 @@
 """What reading a path into the store has in common, whether the store is here or on a server."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from npuscope.captures.discovery import Capture, Search, find_captures
-from npuscope.captures.ranks import rank_in_file_name, rank_in_name
 from npuscope.errors import InvalidInputError, NotFoundError
 from npuscope.v1.run_pb2 import Problem
 
@@ -55,9 +54,3 @@ class Inventory:
 def as_text(name: str | Path) -> str:
     """A file's name need not be UTF-8, but a message or a database row must."""
     return str(name).encode(errors="backslashreplace").decode()
-
-
-def named_rank(label: str, files: Iterable[str]) -> int | None:
-    """A capture's rank as far as names tell it, for those who do not read its files."""
-    ranks = (*map(rank_in_file_name, files), rank_in_name(label))
-    return next((rank for rank in ranks if rank is not None), None)

@@ -54,7 +54,8 @@ def group(key, members, rank, role=None):
 
 def _parse(store, rank, given):
     data = CaptureData({all_tables()[name]: _shaped(all_tables()[name], rows) for name, rows in given.items()})
-    data.fill_in(RANKS, RANKS.of_rows([{"rank": rank, "rank_known": True}]))
+    for facts in (*data.tables.pop(RANKS, RANKS.empty()).to_pylist(), {"rank_known": True}):
+        data.learn(facts)
     derive(data)
     data.tables[PROBLEMS] = PROBLEMS.of_rows([{"path": path, "message": text} for path, text in data.problems])
     with scratch_folder(store.settings) as scratch:

@@ -1,6 +1,7 @@
 """The rank that the name of a file or folder gives."""
 
 import re
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from npuscope.captures.kinds import plain_name
@@ -26,3 +27,9 @@ def rank_in_file_name(path: str) -> int | None:
 
 def _rank(match: re.Match[str] | None) -> int | None:
     return int(match[1]) if match and int(match[1]) < MOST_RANKS else None
+
+
+def named_rank(label: str, files: Iterable[str]) -> int | None:
+    """A capture's rank as far as names tell it."""
+    ranks = (*map(rank_in_file_name, files), rank_in_name(label))
+    return next((rank for rank in ranks if rank is not None), None)

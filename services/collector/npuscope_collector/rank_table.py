@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from npuscope.captures.discovery import Capture
+from npuscope.captures.ranks import named_rank
 from npuscope.errors import InvalidInputError
-from npuscope.ingesting import named_rank
 from npuscope_collector.parts import open_within
 
 logger = logging.getLogger(__name__)

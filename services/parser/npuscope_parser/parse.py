@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from npuscope.captures.discovery import Capture
-from npuscope.captures.ranks import rank_in_file_name, rank_in_name
+from npuscope.captures.ranks import named_rank
 from npuscope.store.files import open_files, scratch_folder
 from npuscope.store.settings import StoreSettings
 from npuscope.store.table_files import put_tables
@@ -66,10 +66,10 @@ def store_tables(data: CaptureData, rank: int, digest: str, settings: StoreSetti
     own_rank = pa.scalar(rank, pa.int64())
     tables = {table: rows.set_column(0, "rank", pa.repeat(own_rank, len(rows))) for table, rows in data.tables.items()}
     put_tables(open_files(settings), tables, digest, PARSER_VERSION, scratch)
+    database_rows = {table.name: rows.to_pylist() for table, rows in tables.items() if table.home is Home.DATABASE}
+    database_rows[RANKS.name] = [dict.fromkeys(RANKS.schema.names) | data.facts | {"rank": rank}]
     return ParsedCapture(
-        digest,
-        {table.name: len(rows) for table, rows in tables.items()},
-        {table.name: rows.to_pylist() for table, rows in tables.items() if table.home is Home.DATABASE},
+        digest, {table.name: len(rows) for table, rows in tables.items()} | {RANKS.name: 1}, database_rows
     )
 
 
@@ -107,12 +107,10 @@ def _identify(data: CaptureData, capture: Capture) -> int | None:
     """The rank: from what the files say, their names, the folder's name, or the capture's place in its only group."""
     groups = data.get(GROUPS)
     place = groups["local_rank"][0].as_py() if len(groups) == 1 else None
-    clues = (*map(rank_in_file_name, capture.files), rank_in_name(capture.label))
-    data.fill_in(RANKS, RANKS.of_rows([{"rank": next((clue for clue in clues if clue is not None), None)}]))
-    rank: int | None = data.tables[RANKS]["rank"][0].as_py()
+    rank: int | None = data.facts["rank"] if "rank" in data.facts else named_rank(capture.label, capture.files)
     if rank is None and len(data.get(COMM_OPS)):
         rank = place
         outcome = "it is shown alone, as rank 0" if rank is None else f"its place in its only group, {rank}, stands in"
         data.problems.append(("", f"nothing names its rank (profiler_info_N.json would), so {outcome}"))
-    data.update(RANKS, rank=pa.array([rank], pa.int64()), rank_known=[rank is not None])
+    data.facts["rank_known"] = rank is not None
     return rank

@@ -2,13 +2,10 @@
 
 from functools import cache
 
-import pyarrow as pa
-
 from npuscope.plugins import declared_in
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS
-from npuscope.tables.job import RANKS
 from npuscope.tables.steps import STEPS
 from npuscope_parser.columns import by_start, extremes
 from npuscope_parser.derive import summaries
@@ -52,10 +49,7 @@ def all_summaries() -> list[Summary]:
 def _find_window(data: CaptureData) -> None:
     """From the first event to the last; for a capture without event times, what its own metadata says."""
     starts = [data.get(table)["start_ns"] for table in (KERNELS, COMM_OPS, HOST_SPANS, STEPS)]
-    times = pa.chunked_array(
-        [chunk for column in (*starts, data.get(STEPS)["end_ns"]) for chunk in column.chunks], pa.int64()
-    )
-    seen, (stated,) = extremes(times), data.tables[RANKS].to_pylist()
-    first_ns, last_ns = seen if seen and seen[1] >= _EARLIEST_EPOCH_NS else (None, None)
-    start_ns, end_ns = first_ns or stated["start_ns"] or stated["end_ns"], last_ns or stated["end_ns"]
-    data.update(RANKS, start_ns=pa.array([start_ns], pa.int64()), end_ns=pa.array([end_ns or start_ns], pa.int64()))
+    seen = [time for column in (*starts, data.get(STEPS)["end_ns"]) for time in extremes(column) or ()]
+    first_ns, last_ns = (min(seen), max(seen)) if seen and max(seen) >= _EARLIEST_EPOCH_NS else (None, None)
+    start_ns = first_ns or data.facts.get("start_ns") or data.facts.get("end_ns")
+    data.facts |= {"start_ns": start_ns, "end_ns": last_ns or data.facts.get("end_ns") or start_ns}

@@ -8,7 +8,6 @@ from npuscope.intervals import Times
 from npuscope.tables.communication import COMM_OPS, LINKS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
-from npuscope.tables.job import RANKS
 from npuscope.tables.steps import ITERATIONS, STEPS
 from npuscope_parser.columns import aggregate, bounds, from_numpy, matches, to_numpy, with_known
 from npuscope_parser.readers.assembly import CaptureData
@@ -27,7 +26,7 @@ def number_steps(data: CaptureData) -> None:
     numbers = sorted(set(found["step"].drop_null().to_pylist()))
     marks_steps = numbers not in ([], [0]) or found["host_start_ns"].null_count < len(found)
     limits = {"first_step": numbers[0], "last_step": numbers[-1]} if marks_steps else {}
-    data.fill_in(RANKS, RANKS.of_rows([{"marks_steps": marks_steps, **limits}]))
+    data.learn({"marks_steps": marks_steps, **limits})
     if not marks_steps:
         _make_one_step(data)
         return

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -28,11 +29,13 @@ class Source:
 
 @dataclass(frozen=True)
 class Reading:
-    """What a reader found. It leaves `rank` null except in `ranks`, and leaves out a table that it knows nothing of."""
+    """What a reader found. It leaves `rank` null in its tables, and leaves out a table that it knows nothing of."""
 
     tables: Mapping[Table, pa.Table]
     # What was damaged in a file, and what that costs.
     problems: Sequence[tuple[Path, str]] = field(default_factory=list)
+    # What it knows of the capture's one row in `ranks`, by column.
+    facts: Mapping[str, Any] = field(default_factory=dict)
     # Whether rows may be missing, so that a whole source of the same tables is better.
     is_partial: bool = False
     # Whether kernels or ops are missing from anywhere in the timeline, where they would pass for idle time.

@@ -9,8 +9,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from npuscope.captures.ranks import named_rank
 from npuscope.errors import NpuscopeError, UnavailableError
-from npuscope.ingesting import named_rank
 from npuscope.store.store import Store
 from npuscope.workers.roles import PARSE
 from npuscope.workers.runner import Runner

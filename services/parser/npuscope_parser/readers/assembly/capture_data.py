@@ -1,11 +1,13 @@
 """One capture's tables, while they are read and derived."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
 from npuscope.tables.schema import Table
-from npuscope_parser.readers.assembly.combining import combine
+from npuscope_parser.readers.assembly.combining import combine, combine_facts
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class CaptureData:
     """A table is absent if the capture has no source for it."""
 
     tables: dict[Table, pa.Table] = field(default_factory=dict)
+    # What is known of its one row in `ranks`, by column.
+    facts: dict[str, Any] = field(default_factory=dict)
     # The path from the capture's folder, and what is wrong there.
     problems: list[tuple[str, str]] = field(default_factory=list)
     lost_files: list[LostFile] = field(default_factory=list)
@@ -36,6 +40,10 @@ class CaptureData:
     def update(self, table: Table, **columns: object) -> None:
         for name, values in columns.items():
             self.tables[table] = table.with_column(self.tables[table], name, values)
+
+    def learn(self, facts: Mapping[str, Any]) -> None:
+        """Adds the facts that are still unknown."""
+        self.facts = combine_facts(self.facts, facts)
 
     def fill_in(self, table: Table, rows: pa.Table) -> None:
         """Adds the rows and values that a combined table lacks."""

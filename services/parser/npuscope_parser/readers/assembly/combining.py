@@ -1,21 +1,21 @@
 """Joins what several sources know of one table."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS
-from npuscope.tables.job import GROUPS, RANKS, SETTINGS
+from npuscope.tables.job import GROUPS, SETTINGS
 from npuscope.tables.schema import Table
 from npuscope.tables.steps import STEPS
 from npuscope_parser.columns import by_start
 
 # Tables of which each source knows a part, with the columns that tell one row from another.
 COMBINED = {
-    RANKS: (),
     GROUPS: ("group_key",),
     SETTINGS: ("kind", "name"),
     STEPS: ("step",),
@@ -33,7 +33,7 @@ def combine(table: Table, parts: Sequence[pa.Table]) -> pa.Table:
         return parts[0]
     if table in _EVENTS:
         parts = [by_start(part) for part in parts]
-    keys = [part.select(COMBINED[table]) for part in parts] if COMBINED[table] else []
+    keys = [part.select(COMBINED[table]) for part in parts]
     if not all(key.equals(keys[0]) for key in keys[1:]):
         positions = list(map(_row_positions, keys))
         rows = max(positions, key=len) if table in _EVENTS else {row: 0 for found in positions for row in found}
@@ -43,6 +43,10 @@ def combine(table: Table, parts: Sequence[pa.Table]) -> pa.Table:
         ]
     columns = [_first_known(options) for options in zip(*(part.columns for part in parts), strict=True)]
     return pa.Table.from_arrays(columns, schema=table.schema)
+
+
+def combine_facts(best: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for facts in (other, best) for name, value in facts.items() if value is not None}
 
 
 def complete_kernels(best: pa.Table, other: pa.Table) -> tuple[pa.Table, int]:

@@ -7,7 +7,7 @@ from npuscope.captures.kinds import FileKind, kind_of
 from npuscope.tables.communication import COMM_OPS, COMM_SIZES, COMM_TASKS, LINKS
 from npuscope.tables.device import ALLOCATIONS, KERNELS, MEMORY
 from npuscope.tables.host import HOST_SPANS
-from npuscope.tables.job import PARALLEL_STRATEGY, RANKS
+from npuscope.tables.job import PARALLEL_STRATEGY
 from npuscope.tables.steps import ITERATIONS, STEPS
 from npuscope_parser.readers.assembly.capture_data import CaptureData, LostFile
 from npuscope_parser.readers.assembly.reading import all_readers
@@ -40,14 +40,14 @@ def missing_files(data: CaptureData, files: Sequence[str]) -> list[LostFile]:
     is_export = len(files) > 1 and any(PurePosixPath(name).parts[0] == _EXPORT_FOLDER for name in files)
     if not is_export or kinds & {FileKind.PROFILER_DATABASE, FileKind.RAW}:
         return []
-    steps, (facts,) = data.get(STEPS), data.tables[RANKS].to_pylist()
+    steps = data.get(STEPS)
     expected = ["trace_view.json"]
     if KERNELS in data.tables or steps["computing_ns"].null_count < len(steps):
         expected += _DEVICE_FILES
-    if len(data.get(COMM_OPS)) and (facts["level"] or COMM_TASKS in data.tables):
+    if len(data.get(COMM_OPS)) and (data.facts.get("level") or COMM_TASKS in data.tables):
         expected += _COMMUNICATION_FILES
     if FileKind.ANALYSIS_DATABASE in kinds and kinds.isdisjoint(map(kind_of, expected)):
-        expected = [f"ascend_pytorch_profiler_{facts['rank'] or 0}.db"]
+        expected = [f"ascend_pytorch_profiler_{data.facts.get('rank', 0)}.db"]
     tables = {reader.kind: reader.tables for reader in all_readers()}
     return [
         LostFile(f"{_EXPORT_FOLDER}/{name}", "is missing", tables[kind])

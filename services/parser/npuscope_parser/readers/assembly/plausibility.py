@@ -1,7 +1,9 @@
 """Leaves out values that no job can have, before they size an array or overflow a sum."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +18,8 @@ from npuscope_parser.columns import extremes
 
 _TIMED_TABLES = (KERNELS, COMM_OPS)
 _LONGEST_NS = 30 * 86_400 * 10**9
-_LONGEST_RUN_NAME_BYTES = 255
+_LONGEST_TEXT_BYTES = 255
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _RANKS = range(MOST_RANKS)
 _SIZES = range(MOST_RANKS + 1)
 # Up to the year 2116, so that two can be added.
@@ -31,7 +34,7 @@ _POSSIBLE = {
     ("_ns",): range(-_LONGEST_NS, _LONGEST_NS),
     ("packet_bytes",): range(2**36),
     ("packet_count",): range(2**20),
-    ("device_id", "core_count", "block_count", "_mhz"): range(-(2**31), 2**31),
+    ("device_id", "level", "core_count", "block_count", "_mhz"): range(-(2**31), 2**31),
     ("_bytes", "_count", "step", "iteration"): range(-(2**48), 2**48),
 }
 
@@ -43,21 +46,29 @@ def plausible_rows(table: Table, rows: pa.Table) -> tuple[pa.Table, list[str]]:
         if (wrong := _wrong_values(rows[name], possible)) is None:
             continue
         found = f"has an impossible {name} ({rows[name].filter(wrong)[0].as_py()})"
-        if table is RANKS:
-            rows = table.of(rows.drop_columns(name))
-            messages.append(f"{found}, which is ignored")
-        else:
-            messages.append(f"{found}; such rows of {table.name} ({pc.sum(wrong).as_py():,}) are left out")
-            rows = rows.filter(pc.invert(wrong))
-    if table is RANKS and not all(map(_can_name_a_run, rows["run_name"].drop_null().to_pylist())):
-        rows = table.of(rows.drop_columns("run_name"))
-        messages.append(f"has a run name with a NUL or over {_LONGEST_RUN_NAME_BYTES} bytes, which is ignored")
+        messages.append(f"{found}; such rows of {table.name} ({pc.sum(wrong).as_py():,}) are left out")
+        rows = rows.filter(pc.invert(wrong))
     return rows, messages
 
 
-def _can_name_a_run(name: str) -> bool:
-    """PostgreSQL can neither hold a NUL nor index a long text."""
-    return len(name.encode()) <= _LONGEST_RUN_NAME_BYTES and "\0" not in name
+def plausible_facts(facts: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The facts that can be true, and a message for each of the others."""
+    kept, messages = {}, []
+    for name, value in facts.items():
+        if value is None or _is_possible(name, value):
+            kept[name] = value
+        elif name == "run_name" and isinstance(value, str):
+            messages.append(f"has a run name with a NUL or over {_LONGEST_TEXT_BYTES} bytes, which is ignored")
+        else:
+            messages.append(f"has an impossible {name} ({value!r:.40}), which is ignored")
+    return kept, messages
+
+
+def _is_possible(name: str, value: object) -> bool:
+    if RANKS.schema.field(name).type == INTEGER:
+        return type(value) is int and value in _checked_columns(RANKS)[name]
+    # PostgreSQL can neither hold a NUL nor index a long text.
+    return isinstance(value, str) and not _UNSTORABLE.search(value) and len(value.encode()) <= _LONGEST_TEXT_BYTES
 
 
 @cache

@@ -20,7 +20,7 @@ from npuscope.tables.schema import Table
 from npuscope_parser import readers
 from npuscope_parser.readers.assembly.capture_data import CaptureData, LostFile
 from npuscope_parser.readers.assembly.combining import COMBINED, combine, complete_kernels
-from npuscope_parser.readers.assembly.plausibility import distance_from, plausible_rows
+from npuscope_parser.readers.assembly.plausibility import distance_from, plausible_facts, plausible_rows
 from npuscope_parser.readers.reader import Reader, Reading, Source
 
 logger = logging.getLogger(__name__)
@@ -88,6 +88,9 @@ class _Assembly:
     def _keep(self, reading: Reading, wanted: frozenset[Table], name: str) -> None:
         if KERNELS in reading.tables and KERNELS not in self._parts:
             self._data.has_holes = reading.has_holes
+        facts, messages = plausible_facts(reading.facts)
+        self._data.learn(facts)
+        self._data.problems += [(name, message) for message in messages]
         for table in filter(wanted.__contains__, reading.tables):
             rows, messages = plausible_rows(table, reading.tables[table])
             self._data.problems += [(name, message) for message in messages]

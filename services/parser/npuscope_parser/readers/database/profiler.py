@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.captures.kinds import FileKind
@@ -13,13 +12,12 @@ from npuscope.tables.communication import COMM_OPS, COMM_TASKS
 from npuscope.tables.device import ALLOCATIONS, DEVICE_TASKS, FREQUENCIES, KERNELS, MEMORY
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.job import GROUPS, RANKS, SETTINGS
-from npuscope.tables.schema import Table
 from npuscope.tables.steps import STEPS
-from npuscope_parser.readers.assembly.combining import combine
+from npuscope_parser.readers.assembly.combining import combine_facts
 from npuscope_parser.readers.database import device, host
 from npuscope_parser.readers.database.sqlite_file import SqliteFile, open_sqlite
 from npuscope_parser.readers.reader import Reader, Reading, Source
-from npuscope_parser.readers.text.profiler_metadata import metadata_tables
+from npuscope_parser.readers.text.profiler_metadata import read_metadata
 from npuscope_parser.readers.values import choose_device, count_or_none
 
 _JSON_METADATA = ("ENV_VARIABLES", "distributed_args", "parallel_group_info")
@@ -34,18 +32,19 @@ def read(source: Source) -> Reading:
         device_id, problems = choose_device(source, path, pc.unique(tasks["device"]).drop_null().to_pylist())
         tasks = device.on_device(tasks, device_id)
         ops = device.read_ops(database, device_id)
-        tables = _job_tables(database, path, device_id) | device.device_tables(database, tasks, ops, device_id)
+        job = _read_job(database, path, device_id)
+        tables = dict(job.tables) | device.device_tables(database, tasks, ops, device_id)
         tables |= device.memory_tables(database, device_id, source.wanted)
         if HOST_SPANS in source.wanted:
             kernel_starts = tables.get(KERNELS, KERNELS.empty())["start_ns"]
             tables |= host.host_tables(database, [tasks.filter(pc.is_in(tasks["start_ns"], kernel_starts)), ops])
         steps = database.integers("STEP_TIME", step="id", host_start_ns="startNs", host_end_ns="endNs")
-    return Reading(tables | ({STEPS: STEPS.of(steps)} if len(steps) else {}), problems)
+    return Reading(tables | ({STEPS: STEPS.of(steps)} if len(steps) else {}), problems, job.facts)
 
 
-def _job_tables(database: SqliteFile, path: Path, device_id: int | None) -> dict[Table, pa.Table]:
+def _read_job(database: SqliteFile, path: Path, device_id: int | None) -> Reading:
     metadata: dict[str, Any] = dict(database.rows("META_DATA", "name", "value"))
-    tables = metadata_tables(metadata | {key: orjson.loads(metadata[key]) for key in _JSON_METADATA if key in metadata})
+    stated = read_metadata(metadata | {key: orjson.loads(metadata[key]) for key in _JSON_METADATA if key in metadata})
     ranks = dict(database.rows("RANK_DEVICE_MAP", "deviceId", "rankId"))
     chips = dict(database.rows("NPU_INFO", "id", "name"))
     name = path.name.lower()
@@ -56,7 +55,7 @@ def _job_tables(database: SqliteFile, path: Path, device_id: int | None) -> dict
         "chip": chips.get(device_id),
         "framework": "mindspore" if "mindspore" in name else "torch_npu" if "pytorch" in name else "msprof",
     }
-    return tables | {RANKS: combine(RANKS, [RANKS.of_rows([facts]), tables[RANKS]])}
+    return Reading(stated.tables, facts=combine_facts(facts, stated.facts))
 
 
 READER = Reader(

@@ -4,18 +4,15 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import pyarrow as pa
-
 from npuscope.captures.kinds import FileKind
 from npuscope.tables.job import PARALLEL_STRATEGY, RANKS
-from npuscope.tables.schema import Table
 from npuscope_parser.readers.json_file import read_json_object
 from npuscope_parser.readers.reader import Reader, Reading, Source
 from npuscope_parser.readers.values import count_or_none
 
 
-def strategy_tables(document: Mapping[str, Any]) -> dict[Table, pa.Table]:
-    """`parallel_strategy` and what it says of `ranks`. The raw data holds the same document."""
+def read_document(document: Mapping[str, Any]) -> Reading:
+    """The raw data holds the same document."""
     config = document.get("config") or {}
     stages = [_stage_ranks(stage) for stage in config.get("stageDevices") or []]
     stage_count = count_or_none(config.get("stage_num")) or len(stages) or None
@@ -31,7 +28,7 @@ def strategy_tables(document: Mapping[str, Any]) -> dict[Table, pa.Table]:
         "pp_size": stage_count,
         "world_size": sum(map(len, stages)) if len(stages) == stage_count else None,
     }
-    return {PARALLEL_STRATEGY: PARALLEL_STRATEGY.of_rows([strategy]), RANKS: RANKS.of_rows([facts])}
+    return Reading({PARALLEL_STRATEGY: PARALLEL_STRATEGY.of_rows([strategy])}, facts=facts)
 
 
 def _stage_ranks(stage: Any) -> list[int]:
@@ -42,7 +39,7 @@ def _stage_ranks(stage: Any) -> list[int]:
 
 
 def read(source: Source) -> Reading:
-    return Reading(strategy_tables(read_json_object(source.paths[0])))
+    return read_document(read_json_object(source.paths[0]))
 
 
 READER = Reader(FileKind.PARALLEL_STRATEGY, (PARALLEL_STRATEGY, RANKS), precedence=12, read=read)

@@ -53,13 +53,8 @@ def read(source: Source) -> Reading:
         "start_ns": reduces["start_ns"],
         "end_ns": pc.add(reduces["start_ns"], reduces["duration_ns"]),
     }
-    tables = {
-        ITERATIONS: iterations,
-        COMM_OPS: ops,
-        ALL_REDUCES: ALL_REDUCES.of(all_reduces),
-        RANKS: RANKS.of_rows([{"framework": "mindspore"}]),
-    }
-    return Reading(tables, found.problems)
+    tables = {ITERATIONS: iterations, COMM_OPS: ops, ALL_REDUCES: ALL_REDUCES.of(all_reduces)}
+    return Reading(tables, found.problems, {"framework": "mindspore"})
 
 
 def _ops(rows: pa.Table, columns: list[re.Match[str]]) -> pa.Table:

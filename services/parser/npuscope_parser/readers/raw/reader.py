@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -51,25 +52,24 @@ def read(source: Source) -> Reading:
         except InvalidInputError as error:
             return Reading({}, [(source.folder, str(error))])
     tables: Tables = {}
-    for folder in filter(None, (host, device)):
-        tables |= read_strategy(folder)
-    (facts,) = tables.get(RANKS, RANKS.of_rows([{}])).to_pylist()
+    facts: dict[str, Any] = {}
+    for strategy in filter(None, map(read_strategy, filter(None, (host, device)))):
+        tables, facts = dict(strategy.tables), dict(strategy.facts)
     framework = _read_framework(source, framework_paths, host, problems)
     spans = list(framework.spans)
     try:
         if host or device:
             found, facts["level"] = _read_cann(host, device, framework, source.wanted)
             spans.append(found.pop(HOST_SPANS))
-            tables |= found | {RANKS: RANKS.of_rows([facts])}
+            tables |= found
     except InvalidInputError as error:
         problems.add(source.folder, f"only its other data is used: {error}" if tables or spans else str(error))
     if any(map(len, spans)):
         tables[HOST_SPANS] = pa.concat_tables(spans)
     notes = [(source.folder, _NOTE.format(kind)) for kind in sorted(problems.unproven)]
     lacks_kernels = problems.lost_kernel_count > _MOST_LOST_KERNEL_RATIO * len(tables.get(KERNELS, ()))
-    return Reading(
-        tables | framework.memory, problems.found + notes, has_holes=lacks_kernels or problems.lost_op_count > 0
-    )
+    has_holes = lacks_kernels or problems.lost_op_count > 0
+    return Reading(tables | framework.memory, problems.found + notes, facts, has_holes=has_holes)
 
 
 def _folders(source: Source, paths: Sequence[Path], problems: Problems) -> tuple[Folder | None, Folder | None]:

@@ -30,7 +30,7 @@ def read(source: Source) -> Reading:
         "nominal_mhz": round(float(device.get("aic_frequency") or 0)) or None,
         "framework": "msprof",
     }
-    return Reading({RANKS: RANKS.of_rows([facts])})
+    return Reading({}, facts=facts)
 
 
 # After what the framework says of itself.

@@ -58,9 +58,8 @@ def read(source: Source) -> Reading:
     tables = {
         KERNELS: rows.filter(pc.invert(is_op)),
         COMM_OPS: COMM_OPS.of(rows.select(["step", "name", "start_ns", "duration_ns", "stream"]).filter(is_op)),
-        RANKS: RANKS.of_rows([{"device_id": found.device_id}]),
     }
-    return Reading(tables, found.problems)
+    return Reading(tables, found.problems, {"device_id": found.device_id})
 
 
 READER = Reader(FileKind.KERNEL_DETAILS, (KERNELS, COMM_OPS, RANKS), precedence=20, read=read)

@@ -29,7 +29,7 @@ def read(source: Source) -> Reading:
         "end_ns": count_or_none((info.get("end_info") or {}).get("collectionTimeEnd")),
     }
     settings = [{"kind": "profiler", "name": name, "value": json.dumps(value)} for name, value in options.items()]
-    return Reading({RANKS: RANKS.of_rows([facts]), SETTINGS: SETTINGS.of_rows(settings)})
+    return Reading({SETTINGS: SETTINGS.of_rows(settings)}, facts=facts)
 
 
 READER = Reader(FileKind.PROFILER_INFO, (RANKS, SETTINGS), precedence=10, read=read)

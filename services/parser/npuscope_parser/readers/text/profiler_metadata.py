@@ -3,12 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-import pyarrow as pa
-
 from npuscope.captures.kinds import FileKind
 from npuscope.groups import encode_members, group_key
 from npuscope.tables.job import GROUPS, RANKS, SETTINGS
-from npuscope.tables.schema import Table
 from npuscope_parser.readers.json_file import read_json_object
 from npuscope_parser.readers.reader import Reader, Reading, Source
 
@@ -23,7 +20,7 @@ _DISTRIBUTED_ARGS = {
 }
 
 
-def metadata_tables(metadata: Mapping[str, Any]) -> dict[Table, pa.Table]:
+def read_metadata(metadata: Mapping[str, Any]) -> Reading:
     arguments = metadata.get("distributed_args", {})
     facts = {column: int(arguments[key]) for column, key in _DISTRIBUTED_ARGS.items() if arguments.get(key) is not None}
     groups = []
@@ -42,15 +39,12 @@ def metadata_tables(metadata: Mapping[str, Any]) -> dict[Table, pa.Table]:
             facts.setdefault("world_size", len(members))
     environment = metadata.get("ENV_VARIABLES", {})
     settings = [{"kind": "environment", "name": name, "value": str(value)} for name, value in environment.items()]
-    return {
-        RANKS: RANKS.of_rows([facts | {"run_name": metadata.get("npuscope_run")}]),
-        GROUPS: GROUPS.of_rows(groups),
-        SETTINGS: SETTINGS.of_rows(settings),
-    }
+    tables = {GROUPS: GROUPS.of_rows(groups), SETTINGS: SETTINGS.of_rows(settings)}
+    return Reading(tables, facts=facts | {"run_name": metadata.get("npuscope_run")})
 
 
 def read(source: Source) -> Reading:
-    return Reading(metadata_tables(read_json_object(source.paths[0])))
+    return read_metadata(read_json_object(source.paths[0]))
 
 
 READER = Reader(FileKind.PROFILER_METADATA, (RANKS, GROUPS, SETTINGS), precedence=11, read=read)

@@ -22,7 +22,7 @@ def read(source: Source) -> Reading:
     rows = read_rows(source, _FIELDS)
     if not len(rows.table):
         raise InvalidInputError(f"it {rows.problems[0][1]}" if rows.problems else "it has no rows")
-    return Reading({STEPS: STEPS.of(rows.table), RANKS: RANKS.of_rows([{"device_id": rows.device_id}])}, rows.problems)
+    return Reading({STEPS: STEPS.of(rows.table)}, rows.problems, {"device_id": rows.device_id})
 
 
 READER = Reader(FileKind.STEP_TRACE, (STEPS, RANKS), precedence=20, read=read)

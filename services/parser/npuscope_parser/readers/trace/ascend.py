@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from npuscope.tables.communication import COMM_OPS, COMM_TASKS
 from npuscope.tables.device import COMMUNICATION_KERNEL, DEVICE_TASKS, FREQUENCIES, KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
-from npuscope.tables.job import RANKS
 from npuscope.tables.schema import LABEL, Table
 from npuscope_parser.columns import by_start, from_numpy, map_labels, matches, one_of, to_numpy
 from npuscope_parser.readers.reader import Reading, Source
@@ -118,7 +117,7 @@ def interpret(events: Events, source: Source) -> Reading:
         tables[HOST_SPANS] = spans
     if len(launches := _launches(events["flow"])):
         tables[LAUNCHES] = launches
-    return Reading(tables | {RANKS: RANKS.of_rows([{"device_id": device_id}])}, problems)
+    return Reading(tables, problems, {"device_id": device_id})
 
 
 def _in_process(events: pa.Table, pids: Collection[int]) -> pa.ChunkedArray:

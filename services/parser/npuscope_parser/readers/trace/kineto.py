@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import DEVICE_TASKS, KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
-from npuscope.tables.job import GROUPS, RANKS
+from npuscope.tables.job import GROUPS
 from npuscope_parser.columns import by_start, map_labels, with_known
 from npuscope_parser.readers.reader import Reading, Source
 from npuscope_parser.readers.trace.envelope import Envelope
@@ -82,7 +82,7 @@ def interpret(events: Events, header: Mapping[str, Any], source: Source) -> Read
     kernels, copies, nccl = (_on_device(events[sort], device_id) for sort in ("kernel", "copy", "nccl"))
     host, job = events["host"], header.get("distributedInfo") or {}
     calls = with_known(host, "correlation")
-    tables = {RANKS: RANKS.of_rows([_facts(header, job, device_id)])}
+    tables = {}
     if len(host):
         lists = {name: map_labels(host[name], _join_list) for name in ("input_shapes", "input_dtypes")}
         tables[HOST_SPANS] = HOST_SPANS.of({name: host[name] for name in (*TIMED, "kind", "thread", "stack")} | lists)
@@ -99,7 +99,7 @@ def interpret(events: Events, header: Mapping[str, Any], source: Source) -> Read
         if count := communication.ops["group_key"].null_count:
             message = f"does not name the process group of {count:,} NCCL kernels, so they are not matched across ranks"
             problems.append((source.paths[0], message))
-    return Reading(tables, problems)
+    return Reading(tables, problems, _facts(header, job, device_id))
 
 
 def _since_epoch(events: pa.Table, base_ns: int) -> pa.Table:

@@ -39,7 +39,9 @@ def read(source: Source) -> Reading:
         events[sort] = pa.Table.from_batches(batches.pop(sort)).combine_chunks()
         release_memory()
     reading = kineto.interpret(events, envelope.header, source) if is_kineto else ascend.interpret(events, source)
-    return Reading(reading.tables, [*cuts, *reading.problems], is_partial=bool(cuts), has_holes=has_holes)
+    return Reading(
+        reading.tables, [*cuts, *reading.problems], reading.facts, is_partial=bool(cuts), has_holes=has_holes
+    )
 
 
 READER = Reader(
