@@ -1,12 +1,16 @@
 """DuckDB, set up the same way everywhere."""
 
 import glob
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import duckdb
+
+# In a query, or in a Python function that it calls.
+_STOPPED = re.compile(r"[\w :]*(interrupted|executing the UDF: (KeyboardInterrupt|SystemExit))")
 
 
 @cache
@@ -31,8 +35,8 @@ def interruptible() -> Iterator[None]:
     """DuckDB turns a signal to stop into an ordinary error, which a caller could take for bad input."""
     try:
         yield
-    except RuntimeError as error:
-        if "interrupted" in str(error):
+    except (RuntimeError, duckdb.Error) as error:
+        if _STOPPED.match(str(error)):
             raise KeyboardInterrupt from error
         raise
 

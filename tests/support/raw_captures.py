@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from npuscope.captures.discovery import find_captures
 from npuscope.tables import all_tables
+from npuscope.tables.job import RANKS
 from npuscope_cli.simulator.model.kernels import Core, Kernel
 from npuscope_cli.simulator.raw.capture import Recorder
 from npuscope_cli.simulator.raw.prof import SLICE_BYTES, ProfFolder
@@ -22,7 +23,7 @@ class Decoded:
 
     def rows(self, table, *columns):
         """Dictionaries, or tuples of the named columns."""
-        rows = self.data.get(all_tables()[table])
+        rows = RANKS.of_rows([self.data.facts]) if table == RANKS.name else self.data.get(all_tables()[table])
         return list(zip(*(rows[name].to_pylist() for name in columns), strict=True)) if columns else rows.to_pylist()
 
     def has(self, table):

@@ -67,7 +67,11 @@ def _areas(lane: Lane, duration_ns: int) -> list[Area]:
     }
     known = {measure: list(ratios) for measure, ratios in layers.items() if ratios}
     tops = np.cumsum(list(known.values()), axis=0)
-    areas = [Area(measure, _outline(top)) for measure, top in zip(known, tops, strict=True) if _shows(known[measure])]
+    areas = [
+        Area(measure, _outline(top.tolist()))
+        for measure, top in zip(known, tops, strict=True)
+        if _shows(known[measure])
+    ]
     left, right = (100 * time_ns / duration_ns for time_ns in (lane.start_ns, lane.end_ns))
     rest = "free" if lane.computing_ratios and lane.communication_ratios else "unknown"
     return [Area(rest, f"M{left:.2f} 0H{right:.2f}V{_LANE_HEIGHT}H{left:.2f}z"), *reversed(areas)]

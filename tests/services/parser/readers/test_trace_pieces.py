@@ -1,16 +1,19 @@
 """A trace that is read in pieces gives what it gives in one."""
 
+import gzip
 import json
 import signal
 import sys
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from npuscope.captures.discovery import find_captures
+from npuscope.tables.host import HOST_SPANS
 from npuscope_parser.readers.assembly.reading import read_capture
-from npuscope_parser.readers.trace import ascend, pieces
+from npuscope_parser.readers.trace import ascend, events, pieces
 from npuscope_parser.readers.trace.envelope import open_envelope
 from npuscope_parser.readers.trace.events import Dialect
 from tests.support.exports import OUTPUT, cut, rewrite_json
@@ -24,7 +27,7 @@ EVENTS = st.fixed_dictionaries(
 
 def shrink(patch, piece_bytes):
     patch.setattr(pieces, "PIECE_BYTES", piece_bytes)
-    patch.setattr(pieces, "_WINDOW_BYTES", piece_bytes // 2)
+    patch.setattr(pieces, "_WINDOWS", (piece_bytes // 2, 4 * piece_bytes))
 
 
 def read(trace, scratch):
@@ -33,17 +36,15 @@ def read(trace, scratch):
 
 
 @given(st.lists(EVENTS, min_size=1, max_size=30), st.integers(100, 400), st.sampled_from([None, 2]))
-def test_the_pieces_hold_every_event_once(tmp_path_factory, events, piece_bytes, indent):
+def test_the_pieces_hold_every_event_once(tmp_path_factory, written, piece_bytes, indent):
     trace = tmp_path_factory.mktemp("pieces") / "trace.json"
-    trace.write_bytes(json.dumps(events, indent=indent, ensure_ascii=False).encode())
+    trace.write_bytes(json.dumps(written, indent=indent, ensure_ascii=False).encode())
     envelope, found = open_envelope(trace), []
     with pytest.MonkeyPatch.context() as patch:
         shrink(patch, piece_bytes)
         for piece in pieces.split(envelope):
-            with pieces.array_file(envelope, piece, trace.parent) as path:
-                found += json.loads(path.read_bytes())
-    assert found == events
-    assert list(trace.parent.iterdir()) == [trace]
+            found += json.loads(pieces.array_text(envelope, piece)[0].as_py())
+    assert found == written
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_the_pieces_hold_every_event_once(tmp_path_factory, events, piece_bytes,
     [
         (RANK0, "trace_view.json", lambda _: None),
         (RANK0, "trace_view.json", lambda path: cut(path, 0.7)),
-        (RANK0, "trace_view.json", lambda path: rewrite_json(path, lambda events: {"traceEvents": events})),
+        (RANK0, "trace_view.json", lambda path: rewrite_json(path, lambda rows: {"traceEvents": rows})),
         ("kineto-8rank", "worker3*", lambda _: None),
     ],
     ids=["whole", "cut", "wrapped", "kineto"],
@@ -70,7 +71,7 @@ def test_a_real_trace_gives_the_same_tables(copy_of, tmp_path, monkeypatch, fold
 
 
 def test_a_signal_to_stop_does_not_pass_for_damage(data, tmp_path, monkeypatch):
-    endless = Dialect("SELECT sum(range) FROM range(1_000_000_000_000_000)", {})
+    endless = Dialect({"ph": "VARCHAR"}, "SELECT sum(range) FROM range(1_000_000_000_000_000)", {})
     monkeypatch.setattr(ascend, "DIALECT", endless)
     (capture,) = find_captures(data / RANK0 / OUTPUT / "trace_view.json").captures
     earlier = signal.signal(signal.SIGVTALRM, lambda *_: sys.exit())
@@ -83,12 +84,61 @@ def test_a_signal_to_stop_does_not_pass_for_damage(data, tmp_path, monkeypatch):
         signal.signal(signal.SIGVTALRM, earlier)
 
 
-def test_damage_in_one_piece_is_located(copy_of, tmp_path, monkeypatch):
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_nor_does_one_that_arrives_as_the_query_fetches_its_text(data, tmp_path, monkeypatch, stop):
+    class Stopping(list):
+        def pop(self):
+            raise stop
+
+    reader = events._PieceReader(ascend.DIALECT)
+    monkeypatch.setattr(reader, "_texts", Stopping())
+    monkeypatch.setattr(Dialect, "reader", lambda _: nullcontext(reader))
+    with pytest.raises((KeyboardInterrupt, SystemExit)):
+        read(data / RANK0 / OUTPUT / "trace_view.json", tmp_path)
+
+
+@pytest.mark.parametrize(("mark", "wrong"), [(b'"ph"', b"!"), (b"aten::", b"\xff")])
+def test_damage_in_one_piece_is_located(copy_of, tmp_path, monkeypatch, mark, wrong):
     trace = copy_of(RANK0) / OUTPUT / "trace_view.json"
     content = trace.read_bytes()
-    damage = content.index(b'"ph"', 250_000)
-    trace.write_bytes(content[:damage] + b"!" + content[damage + 1 :])
+    damage = content.index(mark, 250_000)
+    trace.write_bytes(content[:damage] + wrong + content[damage + 1 :])
     shrink(monkeypatch, 100_000)
     (lost,) = read(trace, tmp_path).lost_files
-    assert "not a valid trace between bytes 20" in lost.reason
-    assert " and 30" in lost.reason
+    assert "not a valid trace" in lost.reason
+    assert f"at byte {damage:,})" in lost.reason
+
+
+def host_call(index, stack=""):
+    return {"ph": "X", "cat": "cpu_op", "name": "aten::add", "ts": index, "dur": 1, "args": {"Call stack": stack}}
+
+
+def test_events_far_larger_than_a_piece_are_read(tmp_path):
+    trace = tmp_path / "trace_view.json"
+    trace.write_text(json.dumps([host_call(index, "x" * 15 * 2**20) for index in range(4)]))
+    assert len(pieces.split(open_envelope(trace))) == 4
+    assert read(trace, tmp_path).tables[HOST_SPANS]["start_ns"].to_pylist() == [0, 1000, 2000, 3000]
+
+
+@pytest.mark.parametrize("filling", [b'"' + b"x" * 60 * 2**20 + b'",', b"1," * 3 * 2**20], ids=["text", "values"])
+def test_what_is_no_series_of_events_is_refused(tmp_path, filling):
+    trace, event = tmp_path / "trace_view.json", json.dumps(host_call(1)).encode()
+    trace.write_bytes(b"[" + event + b"," + filling + event + b"]")
+    (lost,) = read(trace, tmp_path).lost_files
+    assert "within the limits of 16 MiB" in lost.reason
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"dur": "long"}, {"dur": 1e300}, {"ts": "noon"}, {"ts": 1e30}, {"ts": [1]}, {"name": None}]
+)
+@pytest.mark.parametrize(("folder", "pattern"), [(RANK0, "trace_view.json"), ("kineto-8rank", "worker3*")])
+def test_one_damaged_event_costs_only_itself(copy_of, tmp_path, folder, pattern, wrong):
+    (original,) = copy_of(folder).rglob(pattern)
+    document = json.loads(gzip.decompress(original.read_bytes()) if original.suffix == ".gz" else original.read_bytes())
+    listed = document["traceEvents"] if isinstance(document, dict) else document
+    next(event for event in listed if event.get("name", "").startswith("aten::") and event["ph"] == "X").update(wrong)
+    trace = tmp_path / "damaged.json"
+    trace.write_text(json.dumps(document))
+    whole, damaged = read(original, tmp_path), read(trace, tmp_path)
+    assert len(damaged.tables[HOST_SPANS]) == len(whole.tables[HOST_SPANS]) - 1
+    assert any("they (1) are left out" in message for _, message in damaged.problems)

@@ -31,7 +31,23 @@ _UNTYPED = ("Other", "N/A", "UNKNOWN")
 _HCCL_TASK = r"^(Memcpy|RDMASend|(Notify|Write|Reduce)[_ ](Wait|Record|Value|Inline|TBE))$"
 _NO_KERNEL = rf"^[A-Z_ ]+$|^hcom_|{_HCCL_TASK}"
 
+_TEXT_ARGS = ("name", "labels", "Call stack", "Input Dims", "Input type", "Task Type")
+_TRAFFIC_ARGS = ("dst rank", "transport type", "link type", "data_type", "alg_type")
+
 DIALECT = Dialect(
+    {
+        **dict.fromkeys(("ph", "name", "cat", "ts", "id"), "VARCHAR"),
+        "dur": "DOUBLE",
+        "pid": "BIGINT",
+        "tid": "BIGINT",
+        "args": {
+            **dict.fromkeys((*_TEXT_ARGS, *_TRAFFIC_ARGS), "VARCHAR"),
+            "src rank": "BIGINT",
+            "size(Byte)": "BIGINT",
+            "count": "BIGINT",
+            "MHz": "DOUBLE",
+        },
+    },
     """
     SELECT
         sort, ph, name, cat, ts, id, pid, tid, try_cast(round(dur * 1000) AS BIGINT) AS duration_ns,
@@ -40,7 +56,7 @@ DIALECT = Dialect(
         args."src rank" AS local_rank, try_cast(args."dst rank" AS BIGINT) AS peer,
         args."transport type" AS engine, args."link type" AS link_type, args."size(Byte)" AS size_bytes,
         args.count AS element_count, args.data_type, args.alg_type AS algorithm,
-        args."Task Type" AS task_type, round(args.MHz)::BIGINT AS clock_mhz
+        args."Task Type" AS task_type, try_cast(round(args.MHz) AS BIGINT) AS clock_mhz
     FROM (
         SELECT *,
             CASE
@@ -55,19 +71,7 @@ DIALECT = Dialect(
                 WHEN args."Task Type" IS NOT NULL THEN 'hardware'
                 WHEN name NOT IN ('Computing', 'Communication', 'Communication(Not Overlapped)', 'Free') THEN 'span'
             END AS sort
-        -- In an array, ignore_errors only makes a value of another type null. Malformed JSON is still an error.
-        FROM read_json(
-            path, format = 'array', auto_detect = false, hive_partitioning = false, ignore_errors = true, columns = {
-                ph: 'VARCHAR', name: 'VARCHAR', cat: 'VARCHAR', ts: 'VARCHAR', dur: 'DOUBLE', id: 'VARCHAR',
-                pid: 'BIGINT', tid: 'BIGINT',
-                args: 'STRUCT(
-                    name VARCHAR, labels VARCHAR, "Call stack" VARCHAR, "Input Dims" VARCHAR, "Input type" VARCHAR,
-                    "src rank" BIGINT, "dst rank" VARCHAR, "transport type" VARCHAR, "link type" VARCHAR,
-                    "size(Byte)" BIGINT, count BIGINT, data_type VARCHAR, alg_type VARCHAR, "Task Type" VARCHAR,
-                    MHz DOUBLE
-                )'
-            }
-        )
+        FROM events
     ) WHERE sort IS NOT NULL
     """,
     {
@@ -78,7 +82,6 @@ DIALECT = Dialect(
         "span": (*TIMED, "pid", "tid", "element_count", "data_type", "algorithm"),
         "flow": ("start_ns", "ph", "tid", "id"),
         "frequency": ("start_ns", "pid", "clock_mhz"),
-        "damaged": ("pid",),
     },
 )
 
@@ -91,10 +94,6 @@ def interpret(events: Events, source: Source) -> Reading:
     devices = {pid: int(match[1]) for pid, label in labels if (match := re.fullmatch(r"NPU (\d+)", label))}
     working = {devices[pid] for pid in pc.unique(events["hardware"]["pid"]).to_pylist() if pid in devices}
     device_id, problems = choose_device(source, source.paths[0], working)
-    if damaged_count := len(events["damaged"]):
-        problems.append(
-            (source.paths[0], f"has events without a name, start or duration; they ({damaged_count:,}) are left out")
-        )
     if foreign := [pid for pid, device in devices.items() if device_id not in (None, device)]:
         own = {sort: events[sort].filter(pc.invert(_in_process(events[sort], foreign))) for sort in _DEVICE_SORTS}
         events = {**events, **own}

@@ -9,13 +9,12 @@ from typing import Any
 from npuscope.errors import InvalidInputError
 from npuscope_parser.readers.json_file import MOST_JSON_DEPTH, too_deep
 
-# DuckDB's own limit.
 MOST_EVENT_BYTES = 16 * 2**20
 
 _WINDOWS = (2**15, MOST_EVENT_BYTES)
 _MOST_OBJECTS_AFTER_EVENTS = 200
 _DECODER = json.JSONDecoder(strict=False)
-_BARE = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
+_BARE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
 _WRAPPED = re.compile(rb'"traceEvents"\s*:\s*\[')
 _CLOSING = re.compile(r"\s*(,\s*)?\]")
 _DEEP = re.compile(rb'(?:\[\s*|\{\s*"[^"]*"\s*:\s*){%d}' % MOST_JSON_DEPTH)
@@ -33,8 +32,6 @@ class Envelope:
     is_cut: bool
     # Whether it ends inside an event. An interrupted export lacks only its bracket, and has all its device events.
     ends_in_event: bool
-    # Whether the file is a whole array and nothing else.
-    is_only_array: bool
 
 
 def open_envelope(path: Path) -> Envelope:
@@ -52,17 +49,16 @@ def open_envelope(path: Path) -> Envelope:
         head,
         is_cut=not closing,
         ends_in_event=not closing and bool(rest.strip()),
-        is_only_array=opening.re is _BARE and not opening[1] and rest.strip() == "]",
     )
 
 
-def event_length(text: str) -> int:
-    """The length of the object that the text starts with; 0 if that is no whole event."""
+def event_end(text: str, start: int) -> int:
+    """Where the object that starts there ends; 0 if it is no whole event."""
     try:
-        value, length = _DECODER.raw_decode(text)
+        value, end = _DECODER.raw_decode(text, start)
     except ValueError:
         return 0
-    return length if "ph" in value else 0
+    return end if "ph" in value else 0
 
 
 def _find_opening(path: Path) -> tuple[bytes, re.Match[bytes]]:
@@ -88,8 +84,8 @@ def _find_last_event(path: Path, events_start: int) -> tuple[int, str]:
             if (start := tail.rfind("{", 0, start)) < 0:
                 break
             try:
-                if length := event_length(tail[start:]):
-                    return offset + start + length, tail[start + length :]
+                if end := event_end(tail, start):
+                    return offset + end, tail[end:]
             except RecursionError as error:
                 raise too_deep() from error
     raise InvalidInputError("it holds no whole event")

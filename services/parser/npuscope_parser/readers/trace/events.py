@@ -1,97 +1,123 @@
 """Streams a trace, and keeps only the events and columns that the tables need."""
 
+import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from duckdb.func import PythonUDFType
+from duckdb.sqltypes import INTEGER, VARCHAR
 
 from npuscope import engine
 from npuscope.errors import InvalidInputError
-from npuscope_parser.readers.reader import Source
 from npuscope_parser.readers.trace.envelope import Envelope
-from npuscope_parser.readers.trace.pieces import array_file, split
+from npuscope_parser.readers.trace.pieces import array_text, split
 from npuscope_parser.readers.values import microseconds_to_ns
 
 TIMED = ("start_ns", "duration_ns", "name")
+# The sort of an event that lacks its name, start or duration.
+DAMAGED = "damaged"
 Events = Mapping[str, pa.Table]
 Batches = defaultdict[str, list[pa.RecordBatch]]
 
-_BATCH_ROWS = 32_768
+_BATCH_ROWS = 65_536
 # Text that hardly repeats.
 _DISTINCT = ("id", "label")
 # Each holds a piece in memory.
 _MOST_THREADS = 8
+_MALFORMED = re.compile(r"Malformed JSON at byte (?P<byte>\d+) of input: (?P<cause>.*?)\.\s")
+# Microseconds that fit 64 bits as nanoseconds.
+_TIME = r"^-?[0-8]?\d{1,15}(\.\d{0,9})?$"
 
 
 @dataclass(frozen=True)
 class Dialect:
     """How one profiler's events are sorted."""
 
-    # Reads `path`, and gives each event's `sort`, its `ts` as text, and any other columns. Arrow turns that text into
+    # The SQL type of each key that is read, nested as in an event. A value of another type counts as null.
+    shape: Mapping[str, Any]
+    # Reads `events`, and gives each one's `sort`, its `ts` as text, and any other columns. Arrow turns that text into
     # nanoseconds in half the time that DuckDB's DECIMAL takes.
     query: str
-    # The columns kept for each sort. `start_ns` is `ts`.
+    # The columns kept for each sort, beside `damaged`. `start_ns` is `ts`.
     sorts: Mapping[str, Sequence[str]]
-    _idle_readers: list["_FileReader"] = field(default_factory=list, init=False)
+    _idle_readers: list["_PieceReader"] = field(default_factory=list, init=False)
 
     @contextmanager
-    def reader(self) -> Iterator["_FileReader"]:
+    def reader(self) -> Iterator["_PieceReader"]:
         """One that no other thread is using."""
         try:
             reader = self._idle_readers.pop()
         except IndexError:
-            reader = _FileReader(self.query)
+            reader = _PieceReader(self)
         yield reader
         self._idle_readers.append(reader)
 
 
-class _FileReader:
-    """Keeps the query parsed and unoptimised, as planning it anew would take half as long as reading a small file."""
+class _PieceReader:
+    """The query fetches its text through a function, as DuckDB plans anew for each file or parameter."""
 
-    def __init__(self, query: str) -> None:
+    def __init__(self, dialect: Dialect) -> None:
+        self._texts: list[pa.Array] = []
         self._database = engine.connect(threads=1)
-        self._database.execute(f"CREATE MACRO events(path) AS TABLE {query}; SET enable_optimizer = false")
-        self._events: duckdb.DuckDBPyRelation | None = None
+        self._database.create_function(
+            "piece", lambda _: self._texts.pop(), [INTEGER], VARCHAR, type=PythonUDFType.ARROW, side_effects=True
+        )
+        events = f"SELECT unnest(json_transform(piece(0), '{json.dumps([dialect.shape])}'), max_depth := 2)"
+        self._database.execute(
+            f"CREATE VIEW events AS {events}; SET enable_optimizer = false; PREPARE sorted AS {dialect.query}"
+        )
 
-    def read(self, path: Path) -> pa.RecordBatchReader:
-        self._database.execute("SET VARIABLE file = $1", [engine.literal_path(path)])
-        if self._events is None:
-            self._events = self._database.sql("FROM events(getvariable('file'))")
-        return self._events.to_arrow_reader(_BATCH_ROWS)
+    def read(self, text: pa.Array) -> pa.RecordBatchReader:
+        self._texts.append(text)
+        return self._database.sql("EXECUTE sorted").to_arrow_reader(_BATCH_ROWS)
 
 
-def read_events(envelope: Envelope, dialect: Dialect, source: Source, kept: Batches) -> None:
+def read_events(envelope: Envelope, dialect: Dialect, threads: int, kept: Batches) -> None:
     """Adds the file's events to `kept`. Text is dictionary-encoded, so they take a small share of the file's size."""
-    pieces, read = split(envelope), partial(_read_piece, envelope, dialect, source.scratch)
-    threads = min(source.threads, len(pieces), _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool, engine.interruptible():
+    pieces, read = split(envelope), partial(_read_piece, envelope, dialect)
+    threads = min(threads, len(pieces), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
         for batches in pool.map(read, pieces) if threads > 1 else map(read, pieces):
             for sort, batch in batches:
                 kept[sort].append(batch)
 
 
-def _read_piece(envelope: Envelope, dialect: Dialect, scratch: Path, piece: range) -> list[tuple[str, pa.RecordBatch]]:
-    with array_file(envelope, piece, scratch) as path, dialect.reader() as reader:
-        try:
-            return [part for batch in reader.read(path) for part in _sort_batch(batch, dialect)]
-        except (duckdb.Error, OSError) as error:
-            where = "" if piece == envelope.events else f" between bytes {piece.start:,} and {piece.stop:,}"
-            reason = str(error).replace(str(path), envelope.path.name)
-            raise InvalidInputError(f"it is not a valid trace{where} ({reason})") from error
+def _read_piece(envelope: Envelope, dialect: Dialect, piece: range) -> list[tuple[str, pa.RecordBatch]]:
+    try:
+        with dialect.reader() as reader, engine.interruptible():
+            return [part for batch in reader.read(array_text(envelope, piece)) for part in _sort_batch(batch, dialect)]
+    except (duckdb.Error, UnicodeDecodeError) as error:
+        # DuckDB's message quotes the input, which need not be UTF-8.
+        message = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
+        if not (fault := _MALFORMED.search(message)):
+            raise
+        where = f"byte {piece.start + int(fault['byte']) - 1:,}"
+        raise InvalidInputError(f"it is not a valid trace ({fault['cause']} at {where})") from error
 
 
 def _sort_batch(batch: pa.RecordBatch, dialect: Dialect) -> Iterator[tuple[str, pa.RecordBatch]]:
-    timed = batch.append_column("start_ns", microseconds_to_ns(batch["ts"]))
-    place = pc.index_in(batch["sort"], pa.array(list(dialect.sorts), pa.string())).to_numpy()
-    for index, (sort, names) in enumerate(dialect.sorts.items()):
+    sorts = {**dialect.sorts, DAMAGED: ("start_ns",)}
+    place = pc.index_in(batch["sort"], pa.array(list(sorts), pa.string())).to_numpy()
+    try:
+        starts = microseconds_to_ns(batch["ts"])
+    except pa.ArrowInvalid:
+        is_time = pc.fill_null(pc.match_substring_regex(batch["ts"], _TIME), True)
+        starts, place = (
+            microseconds_to_ns(pc.if_else(is_time, batch["ts"], None)),
+            np.where(is_time, place, len(sorts) - 1),
+        )
+    timed = batch.append_column("start_ns", starts)
+    for index, (sort, names) in enumerate(sorts.items()):
         rows = timed.select(names).take(np.flatnonzero(place == index))
         yield sort, pa.record_batch([_compact(rows[name], name) for name in names], names)
 

@@ -21,9 +21,25 @@ from npuscope_parser.readers.values import choose_device, count_or_none
 
 _HEADER_KEYS = ("schemaVersion", "deviceProperties", "computeProperties", "distributedInfo")
 _SIGNATURE = re.compile(rb'"External id"', re.IGNORECASE)
+_ARGS = (
+    *("Call stack", "Input Dims", "Input type", "device", "stream", "correlation", "Collective name", "Seq", "dtype"),
+    *(
+        "Process Group Name",
+        "Process Group Description",
+        "Process Group Ranks",
+        "In msg nelems",
+        "Dst Rank",
+        "Src Rank",
+    ),
+)
 
 # The first categories of each kind are today's, and the capitalised ones those of 2021.
 DIALECT = Dialect(
+    {
+        **dict.fromkeys(("ph", "name", "cat", "ts", "tid"), "VARCHAR"),
+        "dur": "DOUBLE",
+        "args": dict.fromkeys(_ARGS, "VARCHAR"),
+    },
     """
     SELECT * FROM (
         SELECT
@@ -32,12 +48,14 @@ DIALECT = Dialect(
                 WHEN cat = 'python_function' THEN 'python'
                 WHEN cat IN ('cuda_runtime', 'cuda_driver', 'Runtime') THEN 'api'
             END AS kind,
+            try_cast(round(dur * 1000) AS BIGINT) AS duration_ns,
             CASE
+                WHEN ts IS NULL OR duration_ns IS NULL OR name IS NULL THEN 'damaged'
                 WHEN kind IS NOT NULL THEN 'host'
                 WHEN cat IN ('kernel', 'Kernel') THEN if(regexp_matches(name, '^(void )?[nr]ccl'), 'nccl', 'kernel')
                 WHEN cat IN ('gpu_memcpy', 'gpu_memset', 'Memcpy', 'Memset') THEN 'copy'
             END AS sort,
-            name, cat AS task_type, ts, round(dur * 1000)::BIGINT AS duration_ns, try_cast(tid AS BIGINT) AS thread,
+            name, cat AS task_type, ts, try_cast(tid AS BIGINT) AS thread,
             args."Call stack" AS stack, args."Input Dims" AS input_shapes, args."Input type" AS input_dtypes,
             try_cast(args.device AS BIGINT) AS device, try_cast(args.stream AS BIGINT) AS stream,
             try_cast(args.correlation AS BIGINT) AS correlation,
@@ -46,16 +64,7 @@ DIALECT = Dialect(
             try_cast(args.Seq AS BIGINT) AS sequence, args.dtype AS data_type,
             try_cast(args."In msg nelems" AS BIGINT) AS element_count,
             try_cast(coalesce(args."Dst Rank", args."Src Rank") AS BIGINT) AS global_peer
-        FROM read_json(path, format = 'array', hive_partitioning = false, columns = {
-            ph: 'VARCHAR', name: 'VARCHAR', cat: 'VARCHAR', ts: 'VARCHAR', dur: 'DOUBLE', tid: 'VARCHAR',
-            args: 'STRUCT(
-                "Call stack" VARCHAR, "Input Dims" VARCHAR, "Input type" VARCHAR, device VARCHAR, stream VARCHAR,
-                correlation VARCHAR, "Collective name" VARCHAR, "Process Group Name" VARCHAR,
-                "Process Group Description" VARCHAR, "Process Group Ranks" VARCHAR, Seq VARCHAR, dtype VARCHAR,
-                "In msg nelems" VARCHAR, "Dst Rank" VARCHAR, "Src Rank" VARCHAR
-            )'
-        })
-        WHERE ph = 'X' AND ts IS NOT NULL AND dur IS NOT NULL AND name IS NOT NULL
+        FROM events WHERE ph = 'X'
     ) WHERE sort IS NOT NULL
     """,
     {

@@ -15,9 +15,10 @@ from npuscope_parser.memory import release_memory
 from npuscope_parser.readers.reader import Reader, Reading, Source
 from npuscope_parser.readers.trace import ascend, kineto
 from npuscope_parser.readers.trace.envelope import open_envelope
-from npuscope_parser.readers.trace.events import Batches, read_events
+from npuscope_parser.readers.trace.events import DAMAGED, Batches, read_events
 
 _CUT = "is cut short; its whole events are used, but any kernels, host calls and waits after the cut are unknown"
+_DAMAGED = "has events without a name, start or duration; they ({:,}) are left out"
 
 
 def read(source: Source) -> Reading:
@@ -28,7 +29,7 @@ def read(source: Source) -> Reading:
         envelope = open_envelope(path)
         is_kineto = kineto.wrote(envelope)
         dialect = kineto.DIALECT if is_kineto else ascend.DIALECT
-        read_events(envelope, dialect, source, batches)
+        read_events(envelope, dialect, source.threads, batches)
         has_holes |= envelope.ends_in_event
         if envelope.is_cut:
             cuts.append((path, _CUT))
@@ -39,9 +40,10 @@ def read(source: Source) -> Reading:
         events[sort] = pa.Table.from_batches(batches.pop(sort)).combine_chunks()
         release_memory()
     reading = kineto.interpret(events, envelope.header, source) if is_kineto else ascend.interpret(events, source)
-    return Reading(
-        reading.tables, [*cuts, *reading.problems], reading.facts, is_partial=bool(cuts), has_holes=has_holes
-    )
+    problems = [*cuts, *reading.problems]
+    if damaged_count := len(events[DAMAGED]):
+        problems.append((source.paths[0], _DAMAGED.format(damaged_count)))
+    return Reading(reading.tables, problems, reading.facts, is_partial=bool(cuts), has_holes=has_holes)
 
 
 READER = Reader(
