@@ -1,19 +1,27 @@
 """Operations on Arrow columns that readers and derivations share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike, NDArray
 
 from npuscope.intervals import Intervals, Times
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
+# A flag for each row. NumPy combines these in a fraction of the time that a call to Arrow takes.
+Mask: TypeAlias = NDArray[np.bool_]
 
 
 def to_numpy(column: Column, null: int = -1) -> Times:
-    return np.asarray(pc.fill_null(column, null) if column.null_count else column, np.int64)
+    known = pc.coalesce(column, _scalar(null, column.type)) if column.null_count else column
+    return np.asarray(known.to_numpy(), np.int64)
+
+
+_scalar = lru_cache(maxsize=64)(pa.scalar)
 
 
 def from_numpy(values: Times) -> pa.Array:
@@ -50,29 +58,41 @@ def with_known(rows: pa.Table, name: str) -> pa.Table:
     return rows.filter(pc.is_valid(rows[name])) if rows[name].null_count else rows
 
 
-def one_of(column: Column, values: Iterable[str]) -> Column:
-    wanted = pa.array(list(values), pa.string())
-    if pa.types.is_dictionary(column.type):
-        return _by_label(column, lambda labels: pc.is_in(labels, wanted))
-    return pc.is_in(column, wanted)
+def where(rows: pa.Table, mask: Mask) -> pa.Table:
+    chosen = mask.nonzero()[0]
+    if len(chosen) in (0, len(rows)):
+        return rows.slice(0, len(chosen))
+    return take(rows, chosen)
+
+
+def take(values: pa.Table | Column, rows: NDArray[np.integer[Any]]) -> Any:
+    """Arrow's method of this name takes twice as long on a few rows."""
+    return pc.call_function("take", [values, pa.array(rows)])
+
+
+def one_of(column: Column, values: Collection[str]) -> Mask:
+    """For a column with few distinct texts."""
+    return _by_label(column, lambda labels: [label in values for label in labels.to_pylist()])
 
 
 def map_labels(column: Column, convert: Callable[[Any], str | None]) -> pa.Array:
     """Converts each distinct value once."""
     labels = _labels(column)
     converted = pa.array([convert(text) for text in labels.dictionary.to_pylist()], pa.string()).dictionary_encode()
-    return converted.take(labels.indices)
+    return pc.call_function("take", [converted, labels.indices])
 
 
-def matches(column: Column, pattern: str) -> pa.Array:
+def matches(column: Column, pattern: str) -> Mask:
     """Whether each text has the RE2 pattern in it. Each distinct text is searched once."""
-    return _by_label(column, lambda labels: pc.match_substring_regex(labels, pattern))
+    return _by_label(column, lambda labels: pc.match_substring_regex(labels, pattern).to_numpy(zero_copy_only=False))
 
 
-def _by_label(column: Column, test: Callable[[pa.Array], pa.Array]) -> pa.Array:
+def _by_label(column: Column, test: Callable[[pa.Array], ArrayLike]) -> Mask:
     labels = _labels(column)
-    passed = test(labels.dictionary).take(labels.indices)
-    return pc.fill_null(passed, False) if passed.null_count else passed
+    # The last place is that of null.
+    passed = np.zeros(len(labels.dictionary) + 1, bool)
+    passed[:-1] = test(labels.dictionary)
+    return passed[to_numpy(labels.indices)]
 
 
 def _labels(column: Column) -> pa.DictionaryArray:
@@ -84,6 +104,15 @@ def as_array(column: Column) -> pa.Array:
     if isinstance(column, pa.ChunkedArray):
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column
+
+
+def starts_of_runs(*keys: Times) -> Mask:
+    """The rows that differ from the one before."""
+    differs = np.zeros(len(keys[0]), bool)
+    differs[:1] = True
+    for key in keys:
+        differs[1:] |= key[1:] != key[:-1]
+    return differs
 
 
 def aggregate(table: pa.Table, keys: Sequence[str], **functions: str) -> pa.Table:

@@ -9,7 +9,7 @@ from npuscope.intervals import Intervals
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import COMMUNICATION_KERNEL, KERNELS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import matches, union
+from npuscope_parser.columns import matches, union, where
 from npuscope_parser.readers.assembly import CaptureData
 
 # How far the kernels may fall short of the export's own compute time before they count as incomplete.
@@ -20,20 +20,20 @@ _MISSING_COMPUTE_RATIO = 0.02
 class Activity:
     # When the first step began on the host, or else on the device.
     start_ns: int
+    # The step, start and duration of the kernels that compute.
+    kernels: pa.Table
     computing: Intervals
     communicating: Intervals
+    busy: Intervals
     idle: Intervals
-
-
-def compute_kernels(data: CaptureData) -> pa.Table:
-    kernels = data.get(KERNELS)
-    is_compute = pc.invert(matches(kernels["name"], COMMUNICATION_KERNEL))
-    return kernels.select(["step", "start_ns", "duration_ns"]).filter(is_compute)
 
 
 def trace_activity(data: CaptureData) -> Activity | None:
     """None without a whole timeline, as missing kernels would pass for idle time."""
-    kernels, ops, steps = compute_kernels(data), data.get(COMM_OPS), data.get(STEPS)
+    kernels, ops, steps = data.get(KERNELS), data.get(COMM_OPS), data.get(STEPS)
+    kernels = where(
+        kernels.select(["step", "start_ns", "duration_ns"]), ~matches(kernels["name"], COMMUNICATION_KERNEL)
+    )
     if KERNELS not in data.tables or kernels["start_ns"].null_count or ops["start_ns"].null_count:
         return None
     computing, communicating = union(kernels), union(ops)
@@ -60,4 +60,5 @@ def trace_activity(data: CaptureData) -> Activity | None:
         return None
     host_start, host_end = pc.min(steps["host_start_ns"]).as_py(), pc.max(steps["host_end_ns"]).as_py()
     start_ns = min(int(busy.starts[0]), host_start or int(busy.starts[0]))
-    return Activity(start_ns, computing, communicating, busy.gaps(start_ns, max(int(busy.ends[-1]), host_end or 0)))
+    idle = busy.gaps(start_ns, max(int(busy.ends[-1]), host_end or 0))
+    return Activity(start_ns, kernels, computing, communicating, busy, idle)

@@ -26,7 +26,7 @@ def complete_comm_ops(data: CaptureData) -> None:
     ops = data.tables[COMM_OPS] = by_start(data.tables[COMM_OPS])
     parsed = [parse_op_name(name or "") for name in ops["name"].to_pylist()]
     op_types = pc.coalesce(ops["op_type"], pa.array([op_type for op_type, _ in parsed], pa.string()))
-    is_p2p = pc.coalesce(ops["is_p2p"], matches(op_types, _P2P_TYPE))
+    is_p2p = pc.coalesce(ops["is_p2p"], pa.array(matches(op_types, _P2P_TYPE)))
     groups = _known_groups(data)
     named = list(zip((digits for _, digits in parsed), is_p2p.to_pylist(), strict=True))
     keys = {(digits, p2p): digits and _full_key(digits, p2p, groups) for digits, p2p in set(named)}

@@ -7,7 +7,7 @@ from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import by_start, extremes
+from npuscope_parser.columns import as_array, by_start, extremes
 from npuscope_parser.derive import summaries
 from npuscope_parser.derive.activity import trace_activity
 from npuscope_parser.derive.comm_ops import complete_comm_ops, name_comm_ops
@@ -26,6 +26,9 @@ _EARLIEST_EPOCH_NS = 10**18
 def derive(data: CaptureData) -> None:
     if KERNELS in data.tables:
         data.tables[KERNELS] = by_start(data.tables[KERNELS])
+    if HOST_SPANS in data.tables:
+        # Its labels are searched a dozen times, and each search would join their dictionaries.
+        data.update(HOST_SPANS, **{name: as_array(data.tables[HOST_SPANS][name]) for name in ("kind", "name")})
     complete_comm_ops(data)
     number_steps(data)
     name_comm_ops(data)

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.host import HOST_SPANS, STALLS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import bounds, matches, one_of, union
+from npuscope_parser.columns import bounds, matches, one_of, take, union, where
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.step_numbers import step_on_host
 from npuscope_parser.readers.assembly import CaptureData
@@ -20,9 +19,9 @@ _PROFILER_RANGE = r"^enumerate\(DataLoader\)"
 def find_stalls(data: CaptureData, activity: Activity | None) -> None:
     spans = data.get(HOST_SPANS).select(["kind", "name", "stack", "start_ns", "duration_ns"])
     # CANN's calls alone cannot show a fetch, so finding none there would be a false all-clear.
-    if not pc.any(one_of(spans["kind"], ["op", "python", "gc"])).as_py():
+    if not one_of(spans["kind"], ["op", "python", "gc"]).any():
         return
-    fetches, collections = spans.filter(matches(spans["name"], _FETCH)), spans.filter(one_of(spans["kind"], ["gc"]))
+    fetches, collections = where(spans, matches(spans["name"], _FETCH)), where(spans, one_of(spans["kind"], ["gc"]))
     data.tables[STALLS] = pa.concat_tables(
         _outermost(found, kind, data, activity) for found, kind in ((fetches, "dataloader"), (collections, "gc"))
     )
@@ -36,9 +35,9 @@ def _outermost(spans: pa.Table, kind: str, data: CaptureData, activity: Activity
     order = np.lexsort((-ends, starts))
     nest = np.empty(len(spans), np.int64)
     nest[order] = np.cumsum(np.append(False, starts[order][1:] >= np.maximum.accumulate(ends[order])[:-1]))
-    is_frame = ~np.asarray(matches(spans["name"], _PROFILER_RANGE))
+    is_frame = ~matches(spans["name"], _PROFILER_RANGE)
     best_first = np.lexsort((starts - ends, is_frame, nest))
-    stalls = spans.take(best_first[np.diff(nest[best_first], prepend=-1) != 0])
+    stalls = take(spans, best_first[np.diff(nest[best_first], prepend=-1) != 0])
     starts, ends = bounds(stalls)
     return STALLS.of(
         {name: stalls[name] for name in ("name", "stack", "start_ns", "duration_ns")}
@@ -59,7 +58,7 @@ def time_op_lead_ups(data: CaptureData, activity: Activity | None) -> None:
     }
     if STALLS in data.tables:
         stalls = data.tables[STALLS]
-        fetching, collecting = (union(stalls.filter(one_of(stalls["kind"], [kind]))) for kind in ("dataloader", "gc"))
+        fetching, collecting = (union(where(stalls, one_of(stalls["kind"], [kind]))) for kind in ("dataloader", "gc"))
         columns["gc_before_ns"] = (collecting & activity.idle).covered(previous, starts)
         columns["dataloader_before_ns"] = ((fetching - collecting) & activity.idle).covered(previous, starts)
     data.update(COMM_OPS, **columns)

@@ -9,7 +9,7 @@ from npuscope.tables.communication import COMM_OPS, LINKS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.steps import ITERATIONS, STEPS
-from npuscope_parser.columns import aggregate, bounds, from_numpy, matches, to_numpy, with_known
+from npuscope_parser.columns import aggregate, bounds, from_numpy, matches, to_numpy, where, with_known
 from npuscope_parser.readers.assembly import CaptureData
 
 _STEP_SPAN = "ProfilerStep#"
@@ -77,7 +77,7 @@ def _make_one_step(data: CaptureData) -> None:
 
 def _host_steps(data: CaptureData) -> pa.Table:
     spans = data.get(HOST_SPANS).select(["name", "start_ns", "duration_ns"])
-    spans = spans.filter(matches(spans["name"], rf"^{_STEP_SPAN}\d{{1,18}}$"))
+    spans = where(spans, matches(spans["name"], rf"^{_STEP_SPAN}\d{{1,18}}$"))
     numbers = [int(name.removeprefix(_STEP_SPAN)) for name in spans["name"].to_pylist()]
     starts, ends = bounds(spans)
     return STEPS.of({"step": pa.array(numbers, pa.int64()), "host_start_ns": starts, "host_end_ns": ends})

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.steps import STEPS
 from npuscope_parser.columns import aggregate, bounds, to_numpy, union, with_known
-from npuscope_parser.derive.activity import Activity, compute_kernels
+from npuscope_parser.derive.activity import Activity
 from npuscope_parser.readers.assembly import CaptureData
 
 
@@ -15,7 +15,7 @@ def time_steps(data: CaptureData, activity: Activity | None) -> None:
         return
     ops = data.get(COMM_OPS).select(["step", "start_ns", "duration_ns"])
     if activity:
-        events = pa.concat_tables([compute_kernels(data), ops])
+        events = pa.concat_tables([activity.kernels, ops])
         data.fill_in(STEPS, _spans(with_known(events, "step")).sort_by("step"))
     steps = data.tables[STEPS]
     steps = with_known(steps, "start_ns")
@@ -25,7 +25,7 @@ def time_steps(data: CaptureData, activity: Activity | None) -> None:
         times["communication_ns"] = union(ops).covered(starts, ends)
     if activity:
         computing = activity.computing.covered(starts, ends)
-        busy = (activity.computing | activity.communicating).covered(starts, ends)
+        busy = activity.busy.covered(starts, ends)
         times |= {
             "computing_ns": computing,
             "communication_ns": activity.communicating.covered(starts, ends),

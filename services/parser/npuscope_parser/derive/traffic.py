@@ -8,7 +8,19 @@ from npuscope.groups import MOST_RANKS
 from npuscope.intervals import Intervals
 from npuscope.tables.communication import COMM_OPS, COMM_SIZES, COMM_TASKS, COMM_WAITS, LINKS, TRANSFERS
 from npuscope.tables.job import GROUPS
-from npuscope_parser.columns import aggregate, bounds, map_labels, one_of, to_numpy, with_known
+from npuscope_parser.columns import (
+    Mask,
+    aggregate,
+    bounds,
+    from_numpy,
+    map_labels,
+    one_of,
+    starts_of_runs,
+    take,
+    to_numpy,
+    where,
+    with_known,
+)
 from npuscope_parser.readers.assembly import CaptureData
 
 _TRANSPORT_OF_LINK = {"HCCS": "HCCS", "HCCS_SW": "HCCS", "PCIE": "PCIE", "SIO": "SIO", "ON_CHIP": "LOCAL"}
@@ -18,6 +30,7 @@ _CLOSING_TASKS_P2P = 2
 _CLOSING_TASKS_COLLECTIVE = 4
 # Summed over one rank's groups. A run lists every place, and a few bytes can name the last of many.
 _MOST_PLACES = 4 * MOST_RANKS
+_LAST = np.iinfo(np.int64).max
 _TRANSFER_COLUMNS = ["op_index", "plane", "start_ns", "duration_ns", "local_rank", "peer", "size_bytes"]
 
 
@@ -29,7 +42,7 @@ def derive_traffic(data: CaptureData) -> None:
         transfers = pa.concat_tables([_sdma_transfers(tasks), rdma_transfers])
         data.tables[TRANSFERS] = transfers
         data.tables[COMM_WAITS] = _longest_waits(other_tasks)
-        remote = transfers.filter(pc.not_equal(transfers["transport"], "LOCAL"))
+        remote = where(transfers, ~one_of(transfers["transport"], ["LOCAL"]))
         if COMM_SIZES not in data.tables:
             data.tables[COMM_SIZES] = _packet_sizes(remote, ops)
         if LINKS not in data.tables:
@@ -41,7 +54,9 @@ def derive_traffic(data: CaptureData) -> None:
 
 def _sdma_transfers(tasks: pa.Table) -> pa.Table:
     is_copy = one_of(tasks["name"], ["Memcpy", "Reduce_Inline"])
-    copies = tasks.filter(pc.and_(is_copy, one_of(tasks["link_type"], _TRANSPORT_OF_LINK)))
+    copies = where(
+        tasks.select([*_TRANSFER_COLUMNS, "link_type"]), is_copy & one_of(tasks["link_type"], _TRANSPORT_OF_LINK)
+    )
     columns = {name: copies[name] for name in _TRANSFER_COLUMNS}
     transport = map_labels(copies["link_type"], _TRANSPORT_OF_LINK.get)
     return TRANSFERS.of(columns | {"transport": transport, "peer": pc.coalesce(copies["peer"], copies["local_rank"])})
@@ -53,13 +68,14 @@ def _rdma_transfers(tasks: pa.Table, ops: pa.Table) -> tuple[pa.Table, pa.Table]
     Posting a payload takes no time, so a run of them lasts until the tasks that confirm it have ended. A wait among
     those is time on the wire, not time lost to a late peer.
     """
-    payload = np.asarray(_is_payload(tasks))
+    payload = _is_payload(tasks)
     if not payload.any():
         return TRANSFERS.empty(), tasks
-    order = pc.sort_indices(tasks, [("op_index", "ascending"), ("plane", "ascending"), ("start_ns", "ascending")])
-    tasks, payload = tasks.take(order), payload[order]
+    tasks = tasks.select([*_TRANSFER_COLUMNS, "name"])
+    order = np.lexsort([to_numpy(tasks[name], _LAST) for name in ("start_ns", "plane", "op_index")])
+    tasks, payload = take(tasks, order), payload[order]
     op, plane = to_numpy(tasks["op_index"]), to_numpy(tasks["plane"])
-    lane = np.cumsum(np.concatenate([[False], (op[1:] != op[:-1]) | (plane[1:] != plane[:-1])]))
+    lane = np.cumsum(starts_of_runs(op, plane))
     continues = np.concatenate([[False], payload[1:] & payload[:-1] & (lane[1:] == lane[:-1])])
     first, last = np.flatnonzero(payload & ~continues), np.flatnonzero(payload & ~np.roll(continues, -1))
     closing_count = np.where(np.asarray(ops["is_p2p"])[op[first]], _CLOSING_TASKS_P2P, _CLOSING_TASKS_COLLECTIVE)
@@ -69,7 +85,7 @@ def _rdma_transfers(tasks: pa.Table, ops: pa.Table) -> tuple[pa.Table, pa.Table]
     starts, ends = bounds(tasks)
     sent = np.concatenate([[0], np.cumsum(to_numpy(tasks["size_bytes"], 0))])
     transfers = TRANSFERS.of(
-        {name: tasks[name].take(first) for name in _TRANSFER_COLUMNS}
+        {name: take(tasks[name], first) for name in ("op_index", "plane", "start_ns", "local_rank", "peer")}
         | {
             "duration_ns": ends[closing] - starts[first],
             "size_bytes": sent[last + 1] - sent[first],
@@ -77,20 +93,26 @@ def _rdma_transfers(tasks: pa.Table, ops: pa.Table) -> tuple[pa.Table, pa.Table]
         }
     )
     is_other = Intervals.union_of(first, closing + 1).covered(np.arange(len(tasks)), np.arange(len(tasks)) + 1) == 0
-    return transfers, tasks.filter(is_other)
+    return transfers, where(tasks, is_other)
 
 
-def _is_payload(tasks: pa.Table) -> pa.ChunkedArray:
-    large_send = pc.and_(one_of(tasks["name"], ["RDMASend"]), pc.greater(tasks["size_bytes"], _RDMA_NOTIFY_BYTES))
-    marked = one_of(tasks["rdma_type"], ["RDMA_SEND_PAYLOAD"])
-    return pc.fill_null(pc.if_else(pc.is_valid(tasks["rdma_type"]), marked, large_send), False)
+def _is_payload(tasks: pa.Table) -> Mask:
+    is_large_send = one_of(tasks["name"], ["RDMASend"]) & (to_numpy(tasks["size_bytes"]) > _RDMA_NOTIFY_BYTES)
+    is_untyped: Mask = np.asarray(tasks["rdma_type"].is_null())
+    return one_of(tasks["rdma_type"], ["RDMA_SEND_PAYLOAD"]) | (is_large_send & is_untyped)
+
+
+def _has_peer(tasks: pa.Table) -> Mask:
+    own, peers = to_numpy(tasks["local_rank"]), to_numpy(tasks["peer"])
+    return np.asarray((own >= 0) & (peers >= 0) & (peers != own))
 
 
 def _longest_waits(tasks: pa.Table) -> pa.Table:
-    on_peer = pc.and_(one_of(tasks["name"], ["Notify_Wait"]), pc.not_equal(tasks["peer"], tasks["local_rank"]))
-    waits = tasks.select(["op_index", "peer", "start_ns", "duration_ns"]).filter(on_peer)
-    longest_first = waits.sort_by([("duration_ns", "descending")])
-    return COMM_WAITS.of(aggregate(longest_first, ["op_index", "peer"], start_ns="first", duration_ns="first"))
+    rows = np.flatnonzero(one_of(tasks["name"], ["Notify_Wait"]) & _has_peer(tasks))
+    op, peer, duration = (to_numpy(tasks[name])[rows] for name in ("op_index", "peer", "duration_ns"))
+    order = np.lexsort((-duration, peer, op))
+    longest = order[starts_of_runs(op[order], peer[order])]
+    return COMM_WAITS.of(take(tasks.select(["op_index", "peer", "start_ns", "duration_ns"]), rows[longest]))
 
 
 def _packet_sizes(transfers: pa.Table, ops: pa.Table) -> pa.Table:
@@ -114,14 +136,15 @@ def _complete_ops(data: CaptureData, tasks: pa.Table, transfers: pa.Table) -> No
     """Each op's bytes, and the peer of a point-to-point op that has only one."""
     ops = data.tables[COMM_OPS]
     moved = np.bincount(to_numpy(transfers["op_index"]), to_numpy(transfers["size_bytes"], 0), minlength=len(ops))
-    remote = tasks.select(["op_index", "peer"]).filter(pc.not_equal(tasks["peer"], tasks["local_rank"]))
-    peers = aggregate(remote.append_column("highest", remote["peer"]), ["op_index"], peer="min", highest="max")
-    peers = peers.filter(pc.equal(peers["peer"], peers["highest"]))
-    only_peer = peers["peer"].take(pc.index_in(ops["op_index"], peers["op_index"]))
+    has_peer = _has_peer(tasks)
+    op, peers = to_numpy(tasks["op_index"])[has_peer], to_numpy(tasks["peer"])[has_peer]
+    only_peer = np.full(len(ops), -1)
+    only_peer[op] = peers
+    only_peer[op[only_peer[op] != peers]] = -1
     data.update(
         COMM_OPS,
         size_bytes=pc.coalesce(ops["size_bytes"], pa.array(moved.astype(np.int64))),
-        peer=pc.coalesce(ops["peer"], pc.if_else(ops["is_p2p"], only_peer, None)),
+        peer=pc.coalesce(ops["peer"], pc.if_else(ops["is_p2p"], from_numpy(only_peer), None)),
     )
 
 

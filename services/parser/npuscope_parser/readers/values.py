@@ -5,10 +5,12 @@ from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.errors import InvalidInputError
+from npuscope_parser.columns import from_numpy, to_numpy
 from npuscope_parser.readers.reader import Source
 
 NS_PER_US = 1_000
@@ -52,7 +54,8 @@ def scaled_number(value: float | str, factor: int) -> int:
 
 
 def id_or_null(ids: pa.Array) -> pa.Array:
-    return pc.if_else(pc.or_(pc.equal(ids, UNSET_ID), pc.less(ids, 0)), None, ids)
+    numbers = to_numpy(ids)
+    return from_numpy(np.where(numbers == UNSET_ID, -1, numbers))
 
 
 def without_line_breaks(text: str) -> str:

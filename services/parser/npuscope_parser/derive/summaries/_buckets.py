@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from npuscope.intervals import Times
-from npuscope_parser.columns import Column, as_array, to_numpy
+from npuscope_parser.columns import Column, as_array, starts_of_runs, to_numpy
 
 
 def codes_of(column: Column) -> Times:
@@ -19,8 +19,8 @@ class Buckets:
     def __init__(self, keys: Sequence[Times], durations: Times) -> None:
         combined = np.ravel_multi_index(tuple(keys), [int(key.max()) + 1 for key in keys])
         self._order = np.argsort(combined, kind="stable")
-        self._firsts = np.flatnonzero(np.diff(combined[self._order], prepend=-1))
-        self.counts = np.diff(self._firsts, append=len(durations))
+        self._firsts = starts_of_runs(combined[self._order]).nonzero()[0]
+        self.counts = np.append(self._firsts[1:], len(durations)) - self._firsts
         is_longest = durations[self._order] == np.repeat(self.reduce(np.maximum, durations), self.counts)
         self.longest_rows = np.maximum.reduceat(np.where(is_longest, self._order, 0), self._firsts)
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from npuscope.intervals import Intervals, Times
 from npuscope.tables.host import HOST_SPANS, STALLS
-from npuscope_parser.columns import bounds, by_start, matches, to_numpy, union
+from npuscope_parser.columns import bounds, by_start, matches, take, to_numpy, union, where
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.readers.assembly import CaptureData
 
@@ -17,16 +17,18 @@ def unexplained_idle(data: CaptureData, activity: Activity) -> Intervals:
 
 def spans_named(data: CaptureData, pattern: str, *columns: str) -> pa.Table:
     spans = data.tables[HOST_SPANS]
-    return spans.select(["name", "start_ns", "duration_ns", "thread", *columns]).filter(matches(spans["name"], pattern))
+    return where(spans.select(["name", "start_ns", "duration_ns", "thread", *columns]), matches(spans["name"], pattern))
 
 
 def outermost(spans: pa.Table) -> pa.Table:
     """The spans that no other one on their thread encloses, by thread and start."""
+    if not len(spans):
+        return spans
     starts, ends = bounds(spans)
     threads = to_numpy(spans["thread"])
     order = np.lexsort((-ends, starts, threads))
     kept = [_unenclosed(rows, starts, ends) for rows in np.split(order, np.flatnonzero(np.diff(threads[order])) + 1)]
-    return spans.take(np.concatenate(kept))
+    return take(spans, np.concatenate(kept))
 
 
 def _unenclosed(rows: Times, starts: Times, ends: Times) -> Times:

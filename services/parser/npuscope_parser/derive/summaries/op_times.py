@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from npuscope.intervals import Intervals, Times
 from npuscope.tables.communication import COMM_OPS, COMM_TASKS, TRANSFERS
 from npuscope.tables.op_summaries import OP_TIMES
-from npuscope_parser.columns import aggregate, bounds, one_of, to_numpy, with_known
+from npuscope_parser.columns import aggregate, bounds, one_of, starts_of_runs, to_numpy, where, with_known
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.summary import Summary
 from npuscope_parser.readers.assembly import CaptureData
@@ -37,8 +37,8 @@ def build(data: CaptureData, _: Activity | None) -> pa.Table:
     if not len(tasks):
         return OP_TIMES.empty()
     axis = _Axis(ops)
-    waits = tasks.select(_TIMED).filter(one_of(tasks["name"], ["Notify_Wait"]))
-    remote = transfers.select(_TIMED).filter(pc.not_equal(transfers["transport"], "LOCAL"))
+    waits = where(tasks.select(_TIMED), one_of(tasks["name"], ["Notify_Wait"]))
+    remote = where(transfers.select(_TIMED), ~one_of(transfers["transport"], ["LOCAL"]))
     columns = {"op_index": ops["op_index"], **_split(axis, remote, waits)}
     if pc.any(tasks["is_master"]).as_py():
         main = aggregate(tasks.filter(tasks["is_master"]), ["op_index"], plane="first")
@@ -52,11 +52,13 @@ def build(data: CaptureData, _: Activity | None) -> pa.Table:
 def _split(axis: _Axis, transfers: pa.Table, waits: pa.Table) -> dict[str, Times]:
     moving = axis.union(transfers)
     waiting = axis.union(waits) - moving
-    firsts = aggregate(transfers, ["op_index", "plane"], start_ns="min")
-    op = to_numpy(firsts["op_index"])
+    op, plane, starts = (to_numpy(transfers[name]) for name in ("op_index", "plane", "start_ns"))
+    order = np.lexsort((starts, plane, op))
+    firsts = order[starts_of_runs(op[order], plane[order])]
+    op = op[firsts]
     under_way = axis.ends.copy()
     under_way[op] = axis.starts[op]
-    np.maximum.at(under_way, op, axis.place(op, to_numpy(firsts["start_ns"])))
+    np.maximum.at(under_way, op, axis.place(op, starts[firsts]))
     return {
         "transit_ns": moving.covered(axis.starts, axis.ends),
         "wait_ns": waiting.covered(axis.starts, axis.ends),

@@ -80,7 +80,7 @@ def device_tables(database: SqliteFile, tasks: pa.Table, ops: pa.Table, device_i
         types = database.text(others["type"])
         columns = {name: others[name] for name in (*_SPAN, "stream")} | {"name": types, "task_type": types}
         # A mixed kernel has a second task that wraps it.
-        tables[DEVICE_TASKS] = DEVICE_TASKS.of(columns).filter(pc.invert(one_of(types, KERNEL_CORES)))
+        tables[DEVICE_TASKS] = DEVICE_TASKS.of(columns).filter(~one_of(types, KERNEL_CORES))
     if len(comm_tasks := _comm_tasks(database, tasks)):
         tables[COMM_TASKS] = comm_tasks
     clock = database.integers("AICORE_FREQ", device="deviceId", start_ns="timestampNs", clock_mhz="freq")
@@ -129,8 +129,8 @@ def _kernels(database: SqliteFile, tasks: pa.Table) -> tuple[pa.Table, pa.Chunke
         | {"core": pc.coalesce(texts["core"], core_of_task), "hf32": pc.equal(texts["hf32"], "YES")}
         | _counters(database, tasks["task"])
     )
-    is_op = pc.and_not(matches(kernels["name"], "^hcom_"), matches(kernels["name"], COMMUNICATION_KERNEL))
-    return kernels.filter(pc.invert(is_op)), all_details["task"]
+    is_op = matches(kernels["name"], "^hcom_") & ~matches(kernels["name"], COMMUNICATION_KERNEL)
+    return kernels.filter(~is_op), all_details["task"]
 
 
 def _counters(database: SqliteFile, task_ids: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:

@@ -54,7 +54,7 @@ def _framework_spans(database: SqliteFile, calls: pa.Table) -> pa.Table:
     kinds = np.select([types == _PYTHON_TYPE, is_dequeue, types == _QUEUE_TYPE], [1, 3, 2], 0).astype(np.int32)
     shapes, dtypes = (map_labels(database.text(calls[name]), without_line_breaks) for name in ("shapes", "dtypes"))
     # Some versions write each of the two into the other's column.
-    if pc.any(matches(dtypes, r"\d,\d")).as_py() and not pc.any(matches(shapes, r"\d,\d")).as_py():
+    if matches(dtypes, r"\d,\d").any() and not matches(shapes, r"\d,\d").any():
         shapes, dtypes = dtypes, shapes
     details = {"input_shapes": shapes, "input_dtypes": dtypes, "stack": _stacks(database, calls["chain"])}
     kind = pa.DictionaryArray.from_arrays(kinds, _KINDS)

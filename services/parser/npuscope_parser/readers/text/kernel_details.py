@@ -6,7 +6,7 @@ from npuscope.captures.kinds import FileKind
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import COMMUNICATION_KERNEL, KERNELS
 from npuscope.tables.job import RANKS
-from npuscope_parser.columns import matches, one_of
+from npuscope_parser.columns import matches, one_of, where
 from npuscope_parser.readers.csv_file import Field, integer, microseconds, read_rows, real, timestamp
 from npuscope_parser.readers.reader import Reader, Reading, Source
 
@@ -53,11 +53,11 @@ _FIELDS = {
 def read(source: Source) -> Reading:
     found = read_rows(source, _FIELDS)
     rows = KERNELS.of(found.table)
-    communicates = pc.or_(one_of(rows["core"], ["HCCL", "COMMUNICATION"]), pc.starts_with(rows["name"], "hcom_"))
-    is_op = pc.and_not(communicates, matches(rows["name"], COMMUNICATION_KERNEL))
+    communicates = one_of(rows["core"], ["HCCL", "COMMUNICATION"]) | matches(rows["name"], "^hcom_")
+    is_op = communicates & ~matches(rows["name"], COMMUNICATION_KERNEL)
     tables = {
-        KERNELS: rows.filter(pc.invert(is_op)),
-        COMM_OPS: COMM_OPS.of(rows.select(["step", "name", "start_ns", "duration_ns", "stream"]).filter(is_op)),
+        KERNELS: where(rows, ~is_op),
+        COMM_OPS: COMM_OPS.of(where(rows.select(["step", "name", "start_ns", "duration_ns", "stream"]), is_op)),
     }
     return Reading(tables, found.problems, {"device_id": found.device_id})
 

@@ -14,7 +14,18 @@ from npuscope.tables.communication import COMM_OPS, COMM_TASKS
 from npuscope.tables.device import COMMUNICATION_KERNEL, DEVICE_TASKS, FREQUENCIES, KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.schema import LABEL, Table
-from npuscope_parser.columns import by_start, from_numpy, map_labels, matches, one_of, to_numpy
+from npuscope_parser.columns import (
+    Mask,
+    by_start,
+    from_numpy,
+    map_labels,
+    matches,
+    one_of,
+    take,
+    to_numpy,
+    where,
+    with_known,
+)
 from npuscope_parser.readers.reader import Reading, Source
 from npuscope_parser.readers.trace.events import TIMED, Dialect, Events
 from npuscope_parser.readers.values import (
@@ -61,7 +72,7 @@ DIALECT = Dialect(
         SELECT *,
             CASE
                 WHEN ph = 'C' THEN CASE WHEN name = 'AI Core Freq' AND ts IS NOT NULL THEN 'frequency' END
-                WHEN ph = 'M' THEN 'metadata'
+                WHEN ph = 'M' THEN CASE WHEN NOT ends_with(name, '_sort_index') THEN 'metadata' END
                 WHEN ph = 'X' AND (ts IS NULL OR dur IS NULL OR abs(dur) > 9e15 OR name IS NULL) THEN 'damaged'
                 WHEN ts IS NULL THEN NULL
                 WHEN ph IN ('s', 'f') THEN CASE WHEN cat = 'async_npu' THEN 'flow' END
@@ -95,20 +106,18 @@ def interpret(events: Events, source: Source) -> Reading:
     working = {devices[pid] for pid in pc.unique(events["hardware"]["pid"]).to_pylist() if pid in devices}
     device_id, problems = choose_device(source, source.paths[0], working)
     if foreign := [pid for pid, device in devices.items() if device_id not in (None, device)]:
-        own = {sort: events[sort].filter(pc.invert(_in_process(events[sort], foreign))) for sort in _DEVICE_SORTS}
+        own = {sort: where(events[sort], ~_in_process(events[sort], foreign)) for sort in _DEVICE_SORTS}
         events = {**events, **own}
 
     loose = events["span"]
-    is_placed = _in_process(loose, processes)
+    is_stray = ~_in_process(loose, processes)
 
     def spans_of(*names: str, or_named: str) -> pa.Table:
         own = _in_process(loose, [pid for pid, name in processes.items() if name in names])
-        if not pc.all(is_placed).as_py():
-            own = pc.or_(own, pc.and_not(matches(loose["name"], or_named), is_placed))
-        return loose.filter(own)
+        return where(loose, own | (is_stray & matches(loose["name"], or_named)) if is_stray.any() else own)
 
     ops = spans_of("HCCL", "Communication", or_named="^hcom_")
-    ops = by_start(ops.filter(pc.invert(matches(ops["name"], f"{_HCCL_TASK}|{COMMUNICATION_KERNEL}"))))
+    ops = by_start(where(ops, ~matches(ops["name"], f"{_HCCL_TASK}|{COMMUNICATION_KERNEL}")))
     api_calls = spans_of("CANN", or_named=r"^(AscendCL|Runtime|Node|Model|Hccl)@")
     other_ops = spans_of("MindSpore", "CPU OP", "Python", or_named="^ProfilerStep#")
     tables = _device_tables(events, ops, lanes)
@@ -119,20 +128,21 @@ def interpret(events: Events, source: Source) -> Reading:
     return Reading(tables, problems, {"device_id": device_id})
 
 
-def _in_process(events: pa.Table, pids: Collection[int]) -> pa.ChunkedArray:
-    return pc.is_in(events["pid"], pa.array(list(pids), pa.int64()))
+def _in_process(events: pa.Table, pids: Collection[int]) -> Mask:
+    return np.isin(to_numpy(events["pid"]), [pid for pid in pids if pid is not None])
 
 
 def _device_tables(events: Events, ops: pa.Table, lanes: dict[tuple[int, int], str]) -> dict[Table, pa.Table]:
     tables = {}
     if len(hardware := events["hardware"].drop_columns("pid").rename_columns({"tid": "stream"})):
-        untyped_kernel = pc.and_not(one_of(hardware["task_type"], _UNTYPED), matches(hardware["name"], _NO_KERNEL))
-        typed_kernel = pc.and_not(one_of(hardware["task_type"], KERNEL_CORES), matches(hardware["name"], "^hcom_"))
-        is_kernel = pc.or_(typed_kernel, untyped_kernel)
-        kernels = hardware.filter(is_kernel)
+        types, names = hardware["task_type"], hardware["name"]
+        is_kernel = one_of(types, KERNEL_CORES) & ~matches(names, "^hcom_")
+        if (is_untyped := one_of(types, _UNTYPED)).any():
+            is_kernel |= is_untyped & ~matches(names, _NO_KERNEL)
+        kernels = where(hardware, is_kernel)
         cores = map_labels(kernels["task_type"], KERNEL_CORES.get)
         tables[KERNELS] = KERNELS.of(kernels.drop_columns("task_type").append_column("core", cores))
-        tables[DEVICE_TASKS] = DEVICE_TASKS.of(hardware.filter(pc.invert(is_kernel)))
+        tables[DEVICE_TASKS] = DEVICE_TASKS.of(where(hardware, ~is_kernel))
     if len(hardware) or len(ops):
         tables[COMM_OPS] = COMM_OPS.of(ops.drop_columns(["pid", "tid"]))
     if len(events["comm_task"]) and len(ops):
@@ -161,10 +171,10 @@ def _host_spans(framework: pa.Table, other_ops: pa.Table, api_calls: pa.Table) -
 
 def _launches(flows: pa.Table) -> pa.Table:
     begins = one_of(flows["ph"], ["s"])
-    starts, ends = flows.filter(begins), flows.filter(pc.invert(begins))
+    starts, ends = where(flows, begins), where(flows, ~begins)
     device_start = ends["start_ns"].take(pc.index_in(starts["id"], ends["id"]))
     launches = LAUNCHES.of({"device_start_ns": device_start, "host_ns": starts["start_ns"], "thread": starts["tid"]})
-    return launches.filter(pc.is_valid(device_start))
+    return with_known(launches, "device_start_ns")
 
 
 def _tasks(tasks: pa.Table, ops: pa.Table, lanes: dict[tuple[int, int], str]) -> pa.Table:
@@ -186,5 +196,5 @@ def _tasks(tasks: pa.Table, ops: pa.Table, lanes: dict[tuple[int, int], str]) ->
     return COMM_TASKS.of(
         {name: tasks[name] for name in (*TIMED, "engine", "link_type")}
         | {name: id_or_null(tasks[name]) for name in ("local_rank", "peer")}
-        | {"size_bytes": tasks["size_bytes"], "op_name": ops["name"].take(op_of_task), "plane": from_numpy(planes)}
+        | {"size_bytes": tasks["size_bytes"], "op_name": take(ops["name"], op_of_task), "plane": from_numpy(planes)}
     )

@@ -19,6 +19,7 @@ from duckdb.sqltypes import INTEGER, VARCHAR
 
 from npuscope import engine
 from npuscope.errors import InvalidInputError
+from npuscope_parser.columns import take
 from npuscope_parser.readers.trace.envelope import Envelope
 from npuscope_parser.readers.trace.pieces import array_text, split
 from npuscope_parser.readers.values import microseconds_to_ns
@@ -118,7 +119,7 @@ def _sort_batch(batch: pa.RecordBatch, dialect: Dialect) -> Iterator[tuple[str, 
         )
     timed = batch.append_column("start_ns", starts)
     for index, (sort, names) in enumerate(sorts.items()):
-        rows = timed.select(names).take(np.flatnonzero(place == index))
+        rows = take(timed.select(names), (place == index).nonzero()[0])
         yield sort, pa.record_batch([_compact(rows[name], name) for name in names], names)
 
 

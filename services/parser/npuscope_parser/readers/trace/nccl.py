@@ -76,7 +76,7 @@ def read_communication(kernels: pa.Table, launches: pa.Table, host: pa.Table, jo
     # An all-to-all runs as a SendRecv kernel, so the call that launched a kernel says more than its name.
     names = (kernels["collective"], _launching_calls(launches, host), kernels["name"])
     op_types = pc.coalesce(*(map_labels(name, _op_type).cast(pa.string()) for name in names), "collective")
-    is_p2p = one_of(op_types, _P2P_TYPES)
+    is_p2p = pa.array(one_of(op_types, _P2P_TYPES))
     group_names, groups = _process_groups(kernels, is_p2p, job)
     numbered = pc.binary_join_element_wise(op_types, "sequence", kernels["sequence"].cast(pa.string()), "_")
     peers = [

@@ -6,7 +6,7 @@ import pyarrow as pa
 from npuscope.tables.device import FREQUENCIES, KERNELS
 from npuscope.tables.device_summaries import CLOCK_SUMS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import aggregate, by_start, to_numpy
+from npuscope_parser.columns import aggregate, by_start, take, to_numpy
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.summaries._timeline import timed_steps
 from npuscope_parser.derive.summary import Summary
@@ -24,8 +24,8 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
     computing = activity.computing.covered(cuts[:-1], cuts[1:])
     known = (sample >= 0) & (step >= 0) & (cuts[1:] <= step_ends[step]) & (computing > 0)
     pieces = {
-        "step": steps["step"].take(step[known]),
-        "clock_mhz": samples["clock_mhz"].take(sample[known]),
+        "step": take(steps["step"], step[known]),
+        "clock_mhz": take(samples["clock_mhz"], sample[known]),
         "computing_ns": computing[known],
     }
     return CLOCK_SUMS.of(aggregate(pa.table(pieces), ["step", "clock_mhz"], computing_ns="sum"))

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from npuscope.intervals import Times
 from npuscope.tables.device import KERNELS
 from npuscope.tables.device_summaries import IDLE_GAPS
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import bounds, from_numpy, matches
+from npuscope_parser.columns import bounds, from_numpy, matches, take, to_numpy, where
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.summaries._buckets import Buckets
 from npuscope_parser.derive.summaries._timeline import timed_steps, unexplained_idle
@@ -40,7 +39,7 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
     calls = _covering_calls(data.get(HOST_SPANS), starts[rows], ends[rows])
     return IDLE_GAPS.of(
         {
-            "step": steps["step"].take(step_rows[rows]),
+            "step": take(steps["step"], step_rows[rows]),
             "is_lead_in": is_lead_in[rows],
             "is_long": is_long[rows],
             "gap_count": gaps.counts,
@@ -54,8 +53,8 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
 def _covering_calls(spans: pa.Table, starts: Times, ends: Times) -> pa.Table:
     """One row per gap, all null where it has no call."""
     spans = spans.select(["name", "start_ns", "duration_ns"])
-    spans = spans.filter(pc.greater_equal(spans["duration_ns"], _LONG_GAP_NS // 2))
-    spans = spans.filter(pc.invert(matches(spans["name"], "^(ProfilerStep#|Runtime@)")))
+    spans = where(spans, to_numpy(spans["duration_ns"]) >= _LONG_GAP_NS // 2)
+    spans = where(spans, ~matches(spans["name"], "^(ProfilerStep#|Runtime@)"))
     span_starts, span_ends = bounds(spans)
     lengths, durations = span_ends - span_starts, ends - starts
     found = np.full(len(starts), -1)

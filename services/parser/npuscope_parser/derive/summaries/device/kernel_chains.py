@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from npuscope.intervals import Times
 from npuscope.tables.device import KERNELS
 from npuscope.tables.device_summaries import KERNEL_CHAINS
-from npuscope_parser.columns import bounds, one_of, to_numpy
+from npuscope_parser.columns import bounds, one_of, take, to_numpy
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.summaries._buckets import Buckets, codes_of
 from npuscope_parser.derive.summary import Summary
@@ -43,9 +43,9 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
     shown = runs.longest_rows[recurs]
     return KERNEL_CHAINS.of(
         {
-            "step": kernels["step"].take(firsts[shown]),
+            "step": take(kernels["step"], firsts[shown]),
             "name": _names(labels, firsts[shown], lengths[shown]),
-            "detail": kernels["input_shapes"].take(firsts[shown]),
+            "detail": take(kernels["input_shapes"], firsts[shown]),
             "kernel_count": lengths[shown],
             "call_count": runs.counts[recurs],
             "total_ns": runs.sum(busy)[recurs],
@@ -58,7 +58,7 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
 
 def _run_starts(kernels: pa.Table, activity: Activity, starts: Times, ends: Times) -> Times:
     """Each kernel that does not continue a run of vector kernels."""
-    is_vector = np.asarray(one_of(kernels["core"], _VECTOR_CORES))
+    is_vector = one_of(kernels["core"], _VECTOR_CORES)
     continues = is_vector[1:] & is_vector[:-1] & (starts[1:] - ends[:-1] < _LONGEST_GAP_NS)
     continues &= (np.diff(to_numpy(kernels["stream"])) == 0) & (np.diff(to_numpy(kernels["step"])) == 0)
     continues &= np.diff(np.searchsorted(activity.communicating.starts, starts)) == 0
@@ -78,7 +78,7 @@ def _names(labels: pa.ChunkedArray, firsts: Times, lengths: Times) -> pa.Array:
     counts = np.minimum(lengths, _NAMED_KERNEL_COUNT)
     offsets = np.append(0, np.cumsum(counts))
     rows = np.repeat(firsts - offsets[:-1], counts) + np.arange(offsets[-1])
-    return pc.binary_join(pa.ListArray.from_arrays(offsets, labels.take(rows).combine_chunks()), " > ")
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, take(labels, rows).combine_chunks()), " > ")
 
 
 SUMMARY = Summary(KERNEL_CHAINS, needs=(KERNELS,), build=build)

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.host_summaries import HOST_SUMS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import bounds, matches
+from npuscope_parser.columns import bounds, one_of, take, where
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.step_numbers import step_on_host
 from npuscope_parser.derive.summaries._buckets import Buckets, codes_of
@@ -17,7 +16,7 @@ from npuscope_parser.readers.assembly import CaptureData
 
 def build(data: CaptureData, activity: Activity | None) -> pa.Table:
     spans = data.tables[HOST_SPANS].select(["kind", "name", "start_ns", "duration_ns"])
-    spans = spans.filter(pc.invert(matches(spans["kind"], "^python$")))
+    spans = where(spans, ~one_of(spans["kind"], ["python"]))
     if not len(spans):
         return HOST_SUMS.empty()
     starts, ends = bounds(spans)
@@ -25,9 +24,9 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
     durations = ends - starts
     calls = Buckets([codes_of(steps), codes_of(spans["kind"]), codes_of(spans["name"])], durations)
     sums = {
-        "step": steps.take(calls.longest_rows),
-        "kind": spans["kind"].take(calls.longest_rows),
-        "name": spans["name"].take(calls.longest_rows),
+        "step": take(steps, calls.longest_rows),
+        "kind": take(spans["kind"], calls.longest_rows),
+        "name": take(spans["name"], calls.longest_rows),
         "call_count": calls.counts,
         "total_ns": calls.sum(durations),
         "shortest_ns": calls.reduce(np.minimum, durations),

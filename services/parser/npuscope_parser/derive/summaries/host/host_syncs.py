@@ -9,7 +9,7 @@ from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.host_summaries import HOST_SYNCS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import bounds, by_start, from_numpy, to_numpy
+from npuscope_parser.columns import bounds, by_start, from_numpy, take, to_numpy
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.step_numbers import step_on_host
 from npuscope_parser.derive.summaries._buckets import Buckets, codes_of
@@ -40,8 +40,8 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
     sites = Buckets([codes_of(steps), codes_of(names), codes_of(callers["stack"])], ends - starts)
     return HOST_SYNCS.of(
         {
-            "step": steps.take(sites.longest_rows),
-            "name": names.take(sites.longest_rows),
+            "step": take(steps, sites.longest_rows),
+            "name": take(names, sites.longest_rows),
             "call_count": sites.counts,
             "total_ns": sites.sum(ends - starts),
             "longest_start_ns": starts[sites.longest_rows],

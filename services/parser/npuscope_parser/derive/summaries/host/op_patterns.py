@@ -11,7 +11,7 @@ from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.host_summaries import OP_PATTERNS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import bounds, map_labels, matches, to_numpy
+from npuscope_parser.columns import bounds, map_labels, matches, one_of, take, to_numpy, where
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.step_numbers import step_on_host
 from npuscope_parser.derive.summaries._buckets import Buckets, codes_of
@@ -54,12 +54,12 @@ _ANY_PATTERN = re.compile(
 _TRANSPARENT = r"^aten::(to|type_as|unsqueeze|expand|empty|detach|result_type)$"
 # Ops further apart than this are not one expression.
 _LONGEST_GAP_NS = 5_000_000
-_MATRIX_CORE = "^(AI_CORE|MIX_AIC)$"
+_MATRIX_CORES = ("AI_CORE", "MIX_AIC")
 
 
 def build(data: CaptureData, activity: Activity | None) -> pa.Table:
     ops = outermost(spans_named(data, "^(aten|npu|c10d)::", "input_shapes"))
-    ops = ops.filter(pc.invert(matches(ops["name"], _TRANSPARENT)))
+    ops = where(ops, ~matches(ops["name"], _TRANSPARENT))
     starts, ends = bounds(ops)
     found = [(match.lastgroup, *match.span()) for match in _ANY_PATTERN.finditer(_as_letters(ops))]
     if not activity or not found:
@@ -78,8 +78,8 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
     shown = groups.longest_rows
     return OP_PATTERNS.of(
         {
-            "step": steps.take(shown),
-            "name": patterns.take(shown),
+            "step": take(steps, shown),
+            "name": take(patterns, shown),
             "detail": [" > ".join(ops["name"][firsts[row] : stops[row]].to_pylist()) for row in shown],
             "call_count": groups.counts,
             "op_count": groups.sum(stops - firsts),
@@ -116,7 +116,7 @@ def _leading_dimension(shapes: str) -> str | None:
 def _launched_ns(data: CaptureData, starts: Times, ends: Times) -> Times:
     """The time in the kernels launched in each window. Fusing leaves matrix products as they are."""
     kernels, launches = data.tables[KERNELS], data.get(LAUNCHES).sort_by("host_ns")
-    kernels = kernels.select(["start_ns", "duration_ns"]).filter(pc.invert(matches(kernels["core"], _MATRIX_CORE)))
+    kernels = where(kernels.select(["start_ns", "duration_ns"]), ~one_of(kernels["core"], _MATRIX_CORES))
     durations = kernels["duration_ns"].take(pc.index_in(launches["device_start_ns"], kernels["start_ns"]))
     running, moments = np.append(0, np.cumsum(to_numpy(durations, 0))), to_numpy(launches["host_ns"])
     return np.asarray(running[np.searchsorted(moments, ends, side="right")] - running[np.searchsorted(moments, starts)])

@@ -45,7 +45,7 @@ def read_kernels(work: Work, nodes: Nodes, frequencies: Frequencies) -> tuple[La
     node = nodes.describing(launch, name)
     cores = take(core_names(nodes.core), node).cast(pa.string())
     is_collective = named_as(name, host.dictionaries.hashes.get, lambda text: text.startswith(COLLECTIVE_PREFIX))
-    kept = np.flatnonzero(~np.asarray(one_of(cores, _NO_KERNEL_CORES)) & ~is_collective)
+    kept = np.flatnonzero(~one_of(cores, _NO_KERNEL_CORES) & ~is_collective)
     rows, name, launch, node, cores = rows[kept], name[kept], launch[kept], node[kept], cores.take(kept)
     task, undescribed = work.task[rows], node == NO_ROW
     packed = _block_counts(work, rows, pick(nodes.blocks, node, 0))
