@@ -1,6 +1,7 @@
 """What reading a path into the store has in common, whether the store is here or on a server."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,10 +32,21 @@ class Inventory:
             why = "".join(f"; {problem.path} {problem.message}" for problem in self.left_out[:1])
             raise NotFoundError(f"no profile found in {path}: expected folders such as *_ascend_pt{why}")
 
-    def add(self, capture: Capture, identify: Callable[[], str]) -> None:
+    def identify_all(self, identify: Callable[[Capture], str], threads: int, progress: Progress | None = None) -> None:
         """`identify` gives the digest. A copy, or a capture with a file that cannot be used, is left out."""
+        pool = ThreadPoolExecutor(threads)
         try:
-            first = self.by_digest.setdefault(identify(), capture)
+            digests = [(capture, pool.submit(identify, capture)) for capture in self.search.captures]
+            for done, (capture, digest) in enumerate(digests):
+                if progress:
+                    progress(done, len(digests))
+                self._add(capture, digest)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _add(self, capture: Capture, digest: Future[str]) -> None:
+        try:
+            first = self.by_digest.setdefault(digest.result(), capture)
         except (OSError, InvalidInputError) as error:
             self._leave_out(capture, f"was left out: {error}")
             return

@@ -20,6 +20,8 @@ from npuscope_collector.shipping import Shipment, Shipper
 
 _PATIENCE_S = 120
 _BATCH = 1_000
+# A small capture spends most of its time waiting for answers.
+_CAPTURES_AT_ONCE = 4
 # Each pause is this share of the wait so far, within these bounds.
 _POLL_SHARE = 0.02
 _POLL_S = (0.02, 0.5)
@@ -42,7 +44,8 @@ def collect_once(client: Client, path: Path, settings: CollectorSettings, progre
         fingerprints[capture] = fingerprint(capture)
         return shipper.ship(settings.shipment(inventory.search.root, capture)).digest
 
-    labels = _ship_all(inventory, ship, progress)
+    # One at a time, as the machine may be training.
+    labels = _ship_all(inventory, shipper, ship, 1, progress)
     settled = _wait_until_parsed(shipper, labels, progress)
     stored = [upload for upload in settled if upload.state == api.Upload.STATE_STORED]
     failures = [Problem(path=labels[upload.digest], message=upload.failure) for upload in settled if upload.failure]
@@ -63,7 +66,7 @@ def send_folder(client: Client, path: Path, run_name: str | None, progress: Prog
     def ship(capture: Capture) -> str:
         return shipper.ship(Shipment(capture, origin, await_folder=True)).digest
 
-    labels = _ship_all(inventory, ship, progress)
+    labels = _ship_all(inventory, shipper, ship, _CAPTURES_AT_ONCE, progress)
     _wait_until_parsed(shipper, labels, progress)
     entries = [api.FolderEntry(digest=digest, label=label) for digest, label in labels.items()]
     request = api.PlaceFolderRequest(origin=origin, entries=entries, path=as_text(path.resolve()))
@@ -71,11 +74,15 @@ def send_folder(client: Client, path: Path, run_name: str | None, progress: Prog
     return Ingested(placed.run, [*inventory.left_out, *placed.left_out])
 
 
-def _ship_all(inventory: Inventory, ship: Callable[[Capture], str], progress: Progress) -> dict[str, str]:
+def _ship_all(
+    inventory: Inventory, shipper: Shipper, ship: Callable[[Capture], str], threads: int, progress: Progress
+) -> dict[str, str]:
     """Sending is the first half of the progress, and parsing the second. Returns labels by digest."""
-    for done, capture in enumerate(inventory.search.captures):
-        progress(done // 2, len(inventory.search.captures))
-        inventory.add(capture, partial(ship, capture))
+    try:
+        inventory.identify_all(ship, threads, lambda done, total: progress(done // 2, total))
+    except BaseException:
+        shipper.stop()
+        raise
     return inventory.labels()
 
 

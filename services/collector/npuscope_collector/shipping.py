@@ -64,6 +64,10 @@ class Shipper:
         entries = describe_files(shipment.capture)
         return self.persist(lambda: self._send(shipment, entries))
 
+    def stop(self) -> None:
+        """Makes every thread give up before its next part or try."""
+        self._stopping.set()
+
     def persist(self, call: Callable[[], T]) -> T:
         """`call()`, tried again with back-off while the parser is away, busy or out of space."""
         wait_s, since, sent_bytes = _FIRST_WAIT_S, None, self.sent_bytes

@@ -1,7 +1,6 @@
 """Reads the captures under a path into the store, in place and without a server."""
 
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -48,9 +47,7 @@ def _with_lost_files(store: Store, connection: sa.Connection, digests: Collectio
 
 def _take_inventory(path: Path) -> Inventory:
     inventory = Inventory(path)
-    with ThreadPoolExecutor(len(usable_cpus())) as pool:
-        for capture, digest in [(capture, pool.submit(_digest, capture)) for capture in inventory.search.captures]:
-            inventory.add(capture, digest.result)
+    inventory.identify_all(_digest, len(usable_cpus()))
     return inventory
 
 

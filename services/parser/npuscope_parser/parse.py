@@ -20,6 +20,7 @@ from npuscope_parser.derive.pipeline import all_summaries, derive
 from npuscope_parser.readers.assembly import CaptureData, read_capture
 from npuscope_parser.readers.assembly.losses import describe_loss, missing_files
 from npuscope_parser.readers.assembly.reading import all_readers
+from npuscope_parser.readers.trace import ascend
 
 logger = logging.getLogger(__name__)
 
@@ -38,9 +39,11 @@ class ParsedCapture:
 
 
 def load_libraries() -> None:
-    """Spares the first capture the imports."""
+    """Spares the first capture the imports, and the planning of the usual trace's query."""
     all_readers()
     all_summaries()
+    with ascend.DIALECT.reader():
+        pass
 
 
 def parse_capture(capture: Capture, digest: str, settings: StoreSettings, threads: int = 1) -> ParsedCapture:

@@ -45,7 +45,9 @@ def float_microseconds_to_ns(microseconds: float) -> int:
 
 def scaled(values: pa.Array, factor: float) -> pa.Array:
     """Numbers or their text, times `factor`, as integers."""
-    return pc.round(pc.multiply(values.cast(pa.float64()), pa.scalar(factor, pa.float64()))).cast(pa.int64())
+    numbers = np.asarray(values.cast(pa.float64()))
+    with np.errstate(over="ignore"):
+        return pa.array(np.rint(numbers * factor), pa.int64(), from_pandas=True)
 
 
 def scaled_number(value: float | str, factor: int) -> int:

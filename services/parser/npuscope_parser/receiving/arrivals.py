@@ -32,10 +32,11 @@ _READY = (
     .where(received.c.state.in_([State.PARSED, State.FAILED]), ~_WAITS_FOR_EARLIER)
     .order_by(arrivals.c.id)
 )
+_FIRST_TO_PLACE = (_READY.limit(1), sa.select(runs.c.id).where(IS_STALE).limit(1))
 
 
 def needs_placing(connection: sa.Connection) -> bool:
-    return any(connection.execute(query.limit(1)).first() for query in (_READY, sa.select(runs.c.id).where(IS_STALE)))
+    return any(connection.execute(query).first() for query in _FIRST_TO_PLACE)
 
 
 def place_arrivals(connection: sa.Connection) -> None:

@@ -29,8 +29,9 @@ _MOST_CRASHES = 4
 _MOST_LEASES = 25
 _LONGEST_PARSE_S = 3600
 _RETRY_AFTER_S = 5
-# A worker's next capture is ready before it finishes the last.
-_LEASES_PER_WORKER = 2
+# A worker's next capture is ready before it finishes the last, and one commit serves several.
+_LEASES_PER_WORKER = 5
+_BUSY_INTERVAL_S = 0.2
 # While captures keep coming, regrouping takes at most a tenth of the time.
 _REST_PER_PLACING_SECOND = 9
 _BUSY_PLACING_INTERVAL_S = 1
@@ -51,9 +52,13 @@ class Dispatcher:
         self._lease_s = lease_s
         self._wake = wake
         self._running: dict[str, _Parse] = {}
-        self._renewed_at = self._placed_at = self._placing_s = 0.0
+        self._capacity = 0
+        self._advanced_at = self._renewed_at = self._placed_at = self._placing_s = 0.0
 
     def advance(self) -> None:
+        if self._has_work_in_hand() and time.monotonic() - self._advanced_at < _BUSY_INTERVAL_S:
+            return
+        self._advanced_at = time.monotonic()
         self._record_finished()
         self._renew_leases()
         self._start_more()
@@ -65,12 +70,14 @@ class Dispatcher:
         with self._database.writing() as connection:
             queue.lease(connection, self._running, 0, begun=-1)
 
+    def _has_work_in_hand(self) -> bool:
+        return sum(not parse.result.done() for parse in self._running.values()) > self._capacity
+
     def _record_finished(self) -> None:
         if not (finished := [parse for parse in self._running.values() if parse.result.done()]):
             return
         with self._database.writing() as connection:
-            for parse in finished:
-                _record(connection, parse)
+            _record(connection, [(parse.row, outcome) for parse in finished if (outcome := _settle(connection, parse))])
         for parse in finished:
             del self._running[parse.row.digest]
 
@@ -86,7 +93,8 @@ class Dispatcher:
         metrics.QUEUE_DEPTH.set(depth)
         if depth <= len(self._running):
             return
-        if (room := self._runner.capacity(PARSE) * _LEASES_PER_WORKER - len(self._running)) <= 0:
+        self._capacity = self._runner.capacity(PARSE)
+        if (room := self._capacity * _LEASES_PER_WORKER - len(self._running)) <= 0:
             return
         with self._database.writing() as connection:
             rows = queue.find_unleased(connection, room, self._running)
@@ -121,16 +129,18 @@ class Dispatcher:
         self._placed_at = time.monotonic()
 
 
-def _record(connection: sa.Connection, parse: _Parse) -> None:
-    if not (outcome := _settle(connection, parse)):
-        return
+def _record(connection: sa.Connection, outcomes: list[tuple[sa.Row[Any], queue.Outcome]]) -> None:
     try:
         with connection.begin_nested():
-            queue.record_outcomes(connection, [outcome])
+            queue.record_outcomes(connection, [outcome for _, outcome in outcomes])
     except (sa.exc.DataError, sa.exc.IntegrityError, OverflowError, ValueError) as error:
         # Rows that the database will never take must not hold up the other captures.
-        reason = f"the database refused its rows ({type(error).__name__})"
-        queue.record_outcomes(connection, [_failed(parse.row, reason)])
+        if len(outcomes) > 1:
+            for each in outcomes:
+                _record(connection, [each])
+        else:
+            reason = f"the database refused its rows ({type(error).__name__})"
+            queue.record_outcomes(connection, [_failed(outcomes[0][0], reason)])
 
 
 def _settle(connection: sa.Connection, parse: _Parse) -> queue.Outcome | None:

@@ -36,10 +36,35 @@ QUEUED_AFRESH: dict[str, Any] = {
     "crash_count": 0,
 }
 _IS_QUEUED = received.c.state == State.QUEUED
+# Building a statement takes longer than running it, so those that run for every capture are built once.
+_IS_CHOSEN = received.c.digest.in_(sa.bindparam("digests", expanding=True))
+_DEPTH = sa.select(sa.func.count()).where(_IS_QUEUED)
+_UNLEASED = (
+    sa.select(received)
+    .where(_IS_QUEUED, received.c.leased_until_ns < sa.bindparam("now_ns"), ~_IS_CHOSEN)
+    .order_by(received.c.lease_count, sa.exists().where(captures.c.digest == received.c.digest), "updated_ns")
+    .limit(sa.bindparam("count"))
+)
+_LEASE = (
+    received.update().where(_IS_QUEUED, _IS_CHOSEN).values(lease_count=received.c.lease_count + sa.bindparam("begun"))
+)
+_SENDERS_FACTS = sa.select(*received.c["digest", "unfinished_reason", "host", "device_id", "stored_bytes"]).where(
+    _IS_QUEUED, _IS_CHOSEN
+)
+_FIND = sa.select(received).where(received.c.digest == sa.bindparam("chosen"))
+_CHANGE = received.update().where(received.c.digest == sa.bindparam("chosen"))
+
+
+def find(connection: sa.Connection, digest: str) -> sa.Row[Any] | None:
+    return connection.execute(_FIND, {"chosen": digest}).first()
+
+
+def change(connection: sa.Connection, digest: str, values: dict[str, Any]) -> None:
+    connection.execute(_CHANGE, values | {"chosen": digest, "updated_ns": time.time_ns()})
 
 
 def queue_depth(connection: sa.Connection) -> int:
-    return connection.execute(sa.select(sa.func.count()).where(_IS_QUEUED)).scalar_one()
+    return connection.execute(_DEPTH).scalar_one()
 
 
 def queue_outdated(connection: sa.Connection) -> int:
@@ -53,36 +78,31 @@ def queue_outdated(connection: sa.Connection) -> int:
 
 def find_unleased(connection: sa.Connection, count: int, running: Collection[str]) -> list[sa.Row[Any]]:
     """Those that were tried before, or are only being parsed again, come last."""
-    is_parsed = sa.exists().where(captures.c.digest == received.c.digest)
-    free = sa.select(received).where(_IS_QUEUED, received.c.leased_until_ns < time.time_ns())
-    query = free.where(received.c.digest.not_in(running)).order_by(received.c.lease_count, is_parsed, "updated_ns")
-    return list(connection.execute(query.limit(count)))
+    return list(connection.execute(_UNLEASED, {"now_ns": time.time_ns(), "digests": list(running), "count": count}))
 
 
 def lease(connection: sa.Connection, digests: Collection[str], seconds: float, *, begun: int = 0) -> None:
     """Holds the captures for `seconds` from now, and adds `begun` to the count of their parses."""
     until_ns = time.time_ns() + int(seconds * 1e9)
-    change = received.update().values(leased_until_ns=until_ns, lease_count=received.c.lease_count + begun)
-    connection.execute(change.where(_IS_QUEUED, received.c.digest.in_(digests)))
+    connection.execute(_LEASE, {"digests": list(digests), "leased_until_ns": until_ns, "begun": begun})
 
 
 def count_crash(connection: sa.Connection, digest: str) -> int:
-    change = received.update().values(crash_count=received.c.crash_count + 1, leased_until_ns=0)
-    return connection.scalar(change.where(received.c.digest == digest).returning(received.c.crash_count)) or 0
+    counted = received.update().values(crash_count=received.c.crash_count + 1, leased_until_ns=0)
+    return connection.scalar(counted.where(received.c.digest == digest).returning(received.c.crash_count)) or 0
 
 
 def record_outcomes(connection: sa.Connection, outcomes: Collection[Outcome]) -> None:
     by_digest = {outcome.parsed.digest: outcome for outcome in outcomes}
-    facts = received.c["digest", "unfinished_reason", "host", "device_id", "stored_bytes"]
     # One that is no longer queued was finished by another parser, or deleted.
-    rows = connection.execute(sa.select(*facts).where(_IS_QUEUED, received.c.digest.in_(by_digest))).all()
+    rows = connection.execute(_SENDERS_FACTS, {"digests": list(by_digest)}).all()
     record_captures(connection, [_with_senders_facts(by_digest[row.digest].parsed, row) for row in rows])
     for row in rows:
         outcome = by_digest.pop(row.digest)
         failure = failure_of(outcome.parsed)
-        values = {"state": State.FAILED if failure else State.PARSED, "failure": failure, "updated_ns": time.time_ns()}
+        values: dict[str, Any] = {"state": State.FAILED if failure else State.PARSED, "failure": failure}
         values |= {"stored_bytes": outcome.stored_bytes or row.stored_bytes, "leased_until_ns": 0}
-        connection.execute(received.update().where(received.c.digest == row.digest), values)
+        change(connection, row.digest, values)
     for digest in by_digest:
         discard_parse(connection, digest, PARSER_VERSION)
 

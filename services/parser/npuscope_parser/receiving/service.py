@@ -17,9 +17,9 @@ from npuscope.store.files import scratch_folder
 from npuscope.store.schema import arrivals, received, runs, uploads
 from npuscope.store.store import Store
 from npuscope.v1 import upload_pb2 as api
-from npuscope_parser.receiving import limits, metrics
+from npuscope_parser.receiving import limits, metrics, queue
 from npuscope_parser.receiving.content import Content, stored_parts, verify
-from npuscope_parser.receiving.queue import QUEUED_AFRESH, State, queue_depth
+from npuscope_parser.receiving.queue import QUEUED_AFRESH, State
 from npuscope_parser.receiving.settings import ParserSettings
 from npuscope_parser.storing.folders import Folder, store_folder
 from npuscope_parser.storing.garbage import received_prefix
@@ -58,8 +58,8 @@ class _Receiver:
         entries = [FileEntry(file.path, file.size_bytes, file.sha256) for file in request.files]
         digest = capture_digest(request.label, entries)
         with self._store.database.writing() as connection:
-            if row := _find(connection, digest):
-                _change(connection, digest, _on_announced_again(row, request, entries))
+            if row := queue.find(connection, digest):
+                queue.change(connection, digest, _on_announced_again(row, request, entries))
             else:
                 self._admit(connection, digest, request, entries)
             if not request.await_folder:
@@ -72,7 +72,7 @@ class _Receiver:
     def take_part(self, part: api.SendPartRequest) -> api.SendPartResponse:
         limits.check_hash(part.digest)
         with self._store.database.reading() as connection:
-            row = _find(connection, part.digest)
+            row = queue.find(connection, part.digest)
         if row and row.state == State.RECEIVING and row.received_bytes == part.offset_bytes:
             self._append(row, part)
         with self._store.database.reading() as connection:
@@ -106,7 +106,7 @@ class _Receiver:
     def _admit(
         self, connection: sa.Connection, digest: str, request: api.StartUploadRequest, entries: Sequence[FileEntry]
     ) -> None:
-        if (depth := queue_depth(connection)) >= self._settings.max_queue:
+        if (depth := queue.queue_depth(connection)) >= self._settings.max_queue:
             raise UnavailableError(f"the parser is busy, with {depth} captures waiting; try again later")
         facts = {
             "digest": digest,
@@ -147,19 +147,11 @@ class _Receiver:
     def _advance(self, row: sa.Row[Any], values: dict[str, Any]) -> bool:
         """Does nothing if another sender of the same capture got there first."""
         with self._store.database.writing() as connection:
-            now = _find(connection, row.digest)
+            now = queue.find(connection, row.digest)
             if not now or (now.state, now.parts, now.files) != (row.state, row.parts, row.files):
                 return False
-            _change(connection, row.digest, values)
+            queue.change(connection, row.digest, values)
         return True
-
-
-def _find(connection: sa.Connection, digest: str) -> sa.Row[Any] | None:
-    return connection.execute(sa.select(received).where(received.c.digest == digest)).first()
-
-
-def _change(connection: sa.Connection, digest: str, values: dict[str, Any]) -> None:
-    connection.execute(received.update().where(received.c.digest == digest), values | {"updated_ns": time.time_ns()})
 
 
 def _announced(entries: Sequence[FileEntry]) -> dict[str, Any]:
@@ -201,11 +193,11 @@ _PROGRESS = sa.select(
     *received.c["digest", "state", "received_bytes", "failure"],
     _IS_ARRIVING.label("is_arriving"),
     _LAST_RUN.label("run"),
-)
+).where(received.c.digest.in_(sa.bindparam("digests", expanding=True)))
 
 
 def _describe(connection: sa.Connection, digests: Sequence[str]) -> list[api.Upload]:
-    rows = connection.execute(_PROGRESS.where(received.c.digest.in_(list(digests))))
+    rows = connection.execute(_PROGRESS, {"digests": list(digests)})
     return [
         api.Upload(
             digest=row.digest,

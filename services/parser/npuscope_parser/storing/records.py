@@ -32,11 +32,14 @@ def record_captures(connection: sa.Connection, parsed: Sequence[ParsedCapture]) 
     by_digest = {capture.digest: capture for capture in parsed}
     known = sa.select(captures.c.digest, captures.c.parser_version).where(captures.c.digest.in_(by_digest))
     earlier = {row.digest: row.parser_version for row in connection.execute(known)}
-    for digest, capture in by_digest.items():
-        change = captures.update().where(captures.c.digest == digest) if digest in earlier else captures.insert()
-        connection.execute(
-            change, {"digest": digest, "parser_version": PARSER_VERSION, "row_counts": capture.row_counts}
-        )
+    versions = {
+        digest: {"digest": digest, "parser_version": PARSER_VERSION, "row_counts": capture.row_counts}
+        for digest, capture in by_digest.items()
+    }
+    for digest in earlier:
+        connection.execute(captures.update().where(captures.c.digest == digest), versions.pop(digest))
+    if versions:
+        connection.execute(captures.insert(), list(versions.values()))
     for table, stored in capture_rows.items():
         if earlier:
             connection.execute(stored.delete().where(stored.c.digest.in_(earlier)))
