@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npuscope.groups import decode_members, encode_members, group_key, infer_order
-from npuscope.store.membership import cover, join_groups
+from npuscope.store.groups.membership import cover, join_groups
 from npuscope.tables.job import GROUPS
 from npuscope.v1.run_pb2 import Coverage
 

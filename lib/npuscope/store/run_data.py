@@ -17,9 +17,11 @@ from npuscope import engine
 from npuscope.errors import NotFoundError
 from npuscope.groups import Group
 from npuscope.store.files import Files, bundle_key, capture_key, merged_key
-from npuscope.store.membership import cover, group_members_table, join_groups
+from npuscope.store.groups.membership import cover, group_members_table, join_groups
+from npuscope.store.groups.namesakes import find_namesakes, find_whole_keys, with_whole_keys
 from npuscope.store.table_files import read_bundles
 from npuscope.tables import all_tables
+from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.job import GROUPS, RANKS
 from npuscope.tables.schema import Home, Table
 from npuscope.tables.steps import STEPS
@@ -119,7 +121,10 @@ class RunData:
             if _GROUP_MEMBERS in words:
                 cursor.register(_GROUP_MEMBERS, self._group_members)
             for table in (all_tables()[name] for name in words.intersection(all_tables())):
-                cursor.register(table.name, self._source(table, ranks, cursor))
+                source = self._source(table, ranks, cursor)
+                if table is COMM_OPS and self._whole_keys:
+                    source = with_whole_keys(cursor, source, self._whole_keys)
+                cursor.register(table.name, source)
             yield cursor
 
     def unmerged_rows(self, tables: Collection[Table], captures: Sequence[StoredCapture]) -> dict[Table, pa.Table]:
@@ -131,6 +136,13 @@ class RunData:
     @cached_property
     def _group_members(self) -> pa.Table:
         return group_members_table(self.groups)
+
+    @cached_property
+    def _whole_keys(self) -> pa.Table | None:
+        if not (namesakes := find_namesakes(self.groups)):
+            return None
+        with self.files.holding(), engine.shared().cursor() as cursor:
+            return find_whole_keys(cursor, self._source(COMM_OPS, None, cursor), namesakes)
 
     def _source(
         self, table: Table, ranks: Collection[int] | None, cursor: duckdb.DuckDBPyConnection

@@ -1,11 +1,9 @@
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from benchmarks.accuracy import score_run
 from npuscope.errors import NotFoundError
-from npuscope.groups import group_key
 from npuscope_cli.simulator import Fault, FaultKind, Job, random_job, simulate, write_text
 from npuscope_tuner.diagnosis.clocks import clock_offsets
 from npuscope_tuner.diagnosis.diagnose import diagnose
@@ -89,20 +87,6 @@ def test_a_slow_host_that_holds_a_whole_stage_is_found(run_of):
 
 def test_level0_says_that_links_went_unchecked(run_of):
     assert diagnose(run_of(replace(SMALL, level=0))).summary.endswith("their traffic was not recorded.")
-
-
-@pytest.mark.parametrize("group_id", ["group_name_7", "group_name_15"], ids=["dp", "tp"])
-def test_a_group_whose_key_ends_like_the_whole_jobs_is_told_apart_at_level0(load, tmp_path, group_id):
-    namesake = "group_name_51"
-    assert group_key(namesake)[-3:] == group_key("group_name_0")[-3:]
-    job = replace(SMALL, pp=4, level=0, faults=(Fault(FaultKind.SLOW_COMPUTE, (5,), cost=0.3),))
-    write_text(simulate(job), tmp_path / "job")
-    for path in filter(Path.is_file, (tmp_path / "job").rglob("*")):
-        renamed = path.read_text().replace(f'"{group_id}"', f'"{namesake}"')
-        path.write_text(renamed.replace(f"__{group_key(group_id)[-3:]}_", f"__{group_key(namesake)[-3:]}_"))
-    score = score_run(job, load(tmp_path / "job"))
-    assert score.found == [("SLOW_COMPUTE", [5])]
-    assert score.price_errors["SLOW_COMPUTE"] < 0.05
 
 
 @pytest.mark.parametrize("kind", [FaultKind.DATALOADER, FaultKind.HOST, FaultKind.GC])

@@ -1,6 +1,6 @@
 """A run's communication ops as arrays, ordered by rank and start."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from npuscope.groups import Group
 from npuscope.store.run_data import RunData
 from npuscope_tuner.diagnosis.arrays import Flags, Ids, Values, group_ids, group_max, group_sum, lower_median, ratio
-from npuscope_tuner.diagnosis.model.namesakes import tell_namesakes_apart
 
 _OPS = """
 SELECT rank, op_index, step, group_key, name, lower(coalesce(op_type, '')) AS op_type, is_p2p, peer,
@@ -114,7 +113,7 @@ def load_ops(run: RunData, steps: Sequence[int]) -> Ops | None:
     gap[is_first] = np.nan_to_num(np.maximum(compute_total + free_total - group_sum(member, gap) - tail, 0))
     spread_compute = gap * ratio(compute_total, compute_total + free_total)[member]
     (op_type, op_types), (name, _), step = labels("op_type"), labels("name"), np.searchsorted(steps, integers("step"))
-    group, groups = _groups(run, *labels("group_key"), rank, lambda: group_ids(step, name + 1, integers("size") + 1))
+    group, groups = _groups(run, *labels("group_key"))
     return Ops(
         ranks=ranks,
         origin_ns=origin_ns,
@@ -148,13 +147,11 @@ def _integers(column: pa.Array | pa.ChunkedArray) -> Ids:
     return np.asarray(pc.fill_null(column.cast(pa.int64()), -1))
 
 
-def _groups(
-    run: RunData, key: Ids, keys: Sequence[str], rank: Ids, identify: Callable[[], Ids]
-) -> tuple[Ids, list[Group]]:
+def _groups(run: RunData, key: Ids, keys: Sequence[str]) -> tuple[Ids, list[Group]]:
     """The groups that ran an op, and each op's place among them."""
     known = [group for name, group in run.groups.items() if name == group.key]
     places = {group.key: place for place, group in enumerate(known)}
-    group = tell_namesakes_apart(known, np.array([places[run.groups[each].key] for each in keys])[key], rank, identify)
+    group = np.array([places[run.groups[each].key] for each in keys])[key]
     is_used = np.bincount(group) > 0
     return (np.cumsum(is_used) - 1)[group], [known[place] for place in np.flatnonzero(is_used)]
 

@@ -1,0 +1,1 @@
+"""Works out the groups of a whole run, of which each capture knows only a part."""
