@@ -16,9 +16,7 @@ from npuscope.store.settings import StoreSettings
 from npuscope_cli.mesh import open_mesh
 from npuscope_cli.report import show_report
 from npuscope_cli.simulator import Job, simulate
-from npuscope_parser.derive.pipeline import _all_summaries
-from npuscope_parser.parse import parse_capture
-from npuscope_parser.readers.assembly.reading import all_readers
+from npuscope_parser.parse import load_libraries, parse_capture
 from tests.fuzz.edits import damaged, renumbered, spliced
 
 SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -26,7 +24,7 @@ _MOST_EDITS = 8
 _REPORT_ONE_IN = 4
 _ARCHIVE_ONE_IN = 10
 # Imported now, so that they are instrumented.
-all_readers(), _all_summaries()
+load_libraries()
 
 
 @dataclass

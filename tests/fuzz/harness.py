@@ -21,6 +21,8 @@ from pathlib import Path
 
 import atheris
 
+from tests.fuzz.choices import Choices
+
 MOST_CPU_SECONDS = 10
 MOST_MEMORY_BYTES = 3 * 2**30
 _PROJECT = Path(__file__).parents[2]
@@ -29,29 +31,6 @@ _WRITING = os.O_WRONLY | os.O_RDWR
 
 class Hang(BaseException):
     """No `Exception`, so that the parser cannot turn it into a problem."""
-
-
-class Choices:
-    """Reads the fuzzer's bytes as decisions."""
-
-    def __init__(self, data):
-        self._data = atheris.FuzzedDataProvider(data)
-
-    def below(self, count):
-        return int.from_bytes(self._data.ConsumeBytes(1 if count <= 16 else 3)) % max(count, 1)
-
-    def of(self, options):
-        options = list(options)
-        return options[self.below(len(options))]
-
-    def one_in(self, count):
-        return self.below(count) == count - 1
-
-    def bytes(self, most):
-        return self._data.ConsumeBytes(self.below(most + 1))
-
-    def remain(self):
-        return self._data.remaining_bytes() > 0
 
 
 class Findings(logging.Handler):
