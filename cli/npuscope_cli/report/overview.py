@@ -109,9 +109,18 @@ class Overview:
             facts.append(self.words.count("step_count", len(steps), first=steps[0], last=steps[-1]))
         if damaged := sum(not is_note(problem) for problem in self.report.problems):
             facts.append(self.words.count("problem_count", damaged))
-        if skipped := len({check.name for check in self.report.skipped}):
-            facts.append(self.words.count("skipped_count", skipped))
+        if self._skipped_count:
+            facts.append(self.words.count("skipped_count", self._skipped_count))
         return facts
+
+    @property
+    def no_findings(self) -> str:
+        count = self._skipped_count
+        return self.words.count("no_findings_but_skipped", count) if count else self.words("no_findings")
+
+    @property
+    def _skipped_count(self) -> int:
+        return len({check.name for check in self.report.skipped})
 
     @property
     def coverage(self) -> str:

@@ -59,7 +59,7 @@ def _print_findings(screen: Screen, overview: Overview, *, full: bool) -> None:
     report, words = overview.report, overview.words
     screen.heading("leading_findings" if report.causes else "findings")
     if not report.findings:
-        screen.line(words("no_findings"), marker="  ")
+        screen.line(overview.no_findings, marker="  ")
     findings = [*report.findings, *report.minor_findings] if full else overview.leading_findings
     for number, finding in enumerate(findings, start=1):
         tag = plain(f": {words('symptom')}", "magenta") if finding.symptom else _gain(words, finding.recoverable_ns)

@@ -74,6 +74,13 @@ def test_a_symptom_is_shown_however_many_findings_outrank_it(printed):
     assert "+ 7 more findings" in text
 
 
+@pytest.mark.parametrize(("skipped", "said"), [((), "The rules found nothing"), ("abb", "no all-clear: 2 checks")])
+def test_no_finding_is_no_all_clear_where_checks_were_skipped(skipped, said):
+    report = Report(skipped=[{"name": name} for name in skipped])
+
+    assert said in Overview(report, Words(Lang.EN)).no_findings
+
+
 def test_the_slowest_rank_sets_the_step():
     report = Report()
     for rank, step, free_ms in [(0, 1, 1), (0, 2, 1), (1, 1, 2), (1, 2, 6)]:
