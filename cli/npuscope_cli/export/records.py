@@ -1,6 +1,7 @@
 """Records in the vendor's keys and units. What is unknown is null."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from npuscope.v1.communication_pb2 import Communication, TransportTraffic
@@ -28,8 +29,12 @@ def communication_record(record: Communication, *, with_utilization: bool) -> Re
         **{key: round(getattr(record.times, name), 4) if known else None for key, name in _RATIOS.items()},
     }
     traffic = {each.transport: each for each in record.traffic}
-    traffic["SDMA"] = _sum_of([each for each in record.traffic if each.transport != "RDMA"])
-    bandwidths = {name: _bandwidth(traffic.get(name), with_utilization) for name in _TRANSPORTS}
+    if on_host := [each for name, each in traffic.items() if name != "RDMA"]:
+        traffic["SDMA"] = _sum_of(on_host)
+    bandwidths = {
+        name: _bandwidth(traffic[name], with_utilization) if name in traffic else _unused(with_utilization)
+        for name in _TRANSPORTS
+    }
     return {
         "Communication Time Info": times,
         "Communication Bandwidth Info": bandwidths if known or record.traffic else {},
@@ -54,8 +59,12 @@ def _sum_of(parts: Sequence[TransportTraffic]) -> TransportTraffic:
     return TransportTraffic(size_bytes=size_bytes, duration_ns=duration_ns, large_packet_ratio=0, utilization_ratio=0)
 
 
-def _bandwidth(traffic: TransportTraffic | None, with_utilization: bool) -> Record:
-    traffic = _sum_of([]) if traffic is None else traffic
+@cache
+def _unused(with_utilization: bool) -> Record:
+    return _bandwidth(_sum_of([]), with_utilization)
+
+
+def _bandwidth(traffic: TransportTraffic, with_utilization: bool) -> Record:
     distribution = {
         str(size.packet_bytes / MILLION): [size.packet_count, size.duration_ns / MILLION]
         for size in traffic.packet_sizes
