@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from npuscope.errors import InvalidInputError
-from npuscope_parser.columns import as_array
+from npuscope_parser.columns import as_array, matches
 from npuscope_parser.readers.reader import Source
 from npuscope_parser.readers.values import NS_PER_US, choose_device, microseconds_to_ns, scaled
 
@@ -24,6 +24,7 @@ _MOST_LINES_ABOVE_HEADER = 20
 _LONGEST_HEADER = 2**22
 _MISSING = pa.array(["", "N/A", "n/a", "NA", "nan", "NaN", "None"])
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_NOT_UTF8 = "\N{REPLACEMENT CHARACTER}"
 _NULL_TEXT = pa.scalar(None, pa.string())
 # A spreadsheet keeps 15 digits, which is tens of microseconds, or writes 1.76425E+15.
 _SPREADSHEET_PRECISION_NS = 10_000
@@ -91,8 +92,11 @@ def read_file(path: Path, fields: Mapping[str, Field]) -> Rows:
     places = {_plain(name): str(place) for place, name in reversed(list(enumerate(layout.header)))}
     found = {key: places[_plain(name)] for key in fields for name in fields[key].headers if _plain(name) in places}
     found |= {key: key for key in fields if key.isdecimal()}
-    text, damaged_count = _read_text(path, layout, found)
+    content = path.read_bytes().decode(errors="replace")
+    text, damaged_count = _read_text(content, layout, found)
     problems, columns, lacking = [], {}, []
+    if _NOT_UTF8 in content and any(matches(cells, _NOT_UTF8).any() for cells in text.values()):
+        problems.append((path, f"has text that is not UTF-8, which is shown as {_NOT_UTF8}; save it as CSV UTF-8"))
     for key in found:
         columns[key], wrong = _convert(text[key], fields[key], layout)
         if wrong:
@@ -140,7 +144,7 @@ def _plain(header: str) -> str:
     return "".join(header.lower().replace("_", " ").split())
 
 
-def _read_text(path: Path, layout: Layout, places: Mapping[str, str]) -> tuple[dict[str, pa.Array], int]:
+def _read_text(content: str, layout: Layout, places: Mapping[str, str]) -> tuple[dict[str, pa.Array], int]:
     """The cells at each place, and how many rows had too few or too many."""
     uneven: list[str] = []
 
@@ -152,7 +156,7 @@ def _read_text(path: Path, layout: Layout, places: Mapping[str, str]) -> tuple[d
     names = [str(place) for place in range(len(layout.header))]
     # Skipped after the names are given, so that a file which ends with its header has no rows instead of an error.
     cells = arrow_csv.read_csv(
-        path,
+        pa.BufferReader(content.encode()),
         arrow_csv.ReadOptions(use_threads=False, column_names=names, skip_rows_after_names=layout.line_count),
         arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip),
         arrow_csv.ConvertOptions(include_columns=list(places.values()), column_types=dict.fromkeys(names, pa.string())),

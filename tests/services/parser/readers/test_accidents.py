@@ -42,10 +42,20 @@ RESAVED = {
     ),
     "upper case header": lambda path: rewrite_csv(path, lambda cells: [[c.upper() for c in cells[0]], *cells[1:]]),
     "title": lambda path: rewrite_csv(path, lambda cells: [["Profile of Monday, rank 0"], *cells]),
+    "title in GBK": lambda path: path.write_bytes("周一的性能数据\n".encode("gbk") + path.read_bytes()),
+    "comment in GBK": lambda path: path.write_bytes(path.read_bytes() + "# 已检查\n".encode("gbk")),
     "semicolons": lambda path: rewrite_csv(path, delimiter=";"),
     "decimal commas": lambda path: rewrite_csv(path, with_decimal_commas, delimiter=";"),
     "columns reversed": lambda path: rewrite_csv(path, lambda cells: [row[::-1] for row in cells]),
 }
+
+
+def test_a_cell_that_is_not_utf8_is_named_and_costs_no_row(capture, clean, load):
+    (path,) = capture.rglob("kernel_details.csv")
+    path.write_bytes(path.read_bytes().replace(b",dynamic,", ",动态,".encode("gbk"), 1))
+    run = load(capture)
+    assert "not UTF-8" in problems(run)["kernel_details.csv"]
+    assert rows(run, "kernels", "name, start_ns, duration_ns") == rows(clean, "kernels", "name, start_ns, duration_ns")
 
 
 @pytest.mark.parametrize("how", RESAVED)
