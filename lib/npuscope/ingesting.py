@@ -1,5 +1,6 @@
 """What reading a path into the store has in common, whether the store is here or on a server."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class Inventory:
 
     def __init__(self, path: Path, *, follow_links: bool = True) -> None:
         self.search: Search = find_captures(path, follow_links=follow_links)
+        # Set when identifying fails or is interrupted, so that its other threads give up.
+        self.stopping = threading.Event()
         self.by_digest: dict[str, Capture] = {}
         self.left_out = [Problem(path=as_text(label), message=why) for label, why in self.search.unreadable.items()]
         if not self.search.captures:
@@ -41,6 +44,9 @@ class Inventory:
                 if progress:
                     progress(done, len(digests))
                 self._add(capture, digest)
+        except BaseException:
+            self.stopping.set()
+            raise
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

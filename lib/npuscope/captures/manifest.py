@@ -1,12 +1,15 @@
 """A capture's identity: a hash of what it holds."""
 
 import hashlib
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from npuscope.captures.discovery import Capture
 from npuscope.captures.ranks import rank_in_file_name, rank_in_name
+from npuscope.errors import UnavailableError
+
+_CHUNK_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -16,14 +19,18 @@ class FileEntry:
     sha256: str
 
 
-def describe_file(folder: Path, path: str) -> FileEntry:
-    with (folder / path).open("rb", buffering=0) as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        return FileEntry(path, file.tell(), sha256)
-
-
-def describe_files(capture: Capture) -> list[FileEntry]:
-    return [describe_file(capture.folder, path) for path in capture.files]
+def describe_files(capture: Capture, stopping: threading.Event | None = None) -> list[FileEntry]:
+    """Gives up once `stopping` is set, as Ctrl-C reaches no other thread and a file can take minutes."""
+    entries, chunk = [], memoryview(bytearray(_CHUNK_BYTES))
+    for path in capture.files:
+        with (capture.folder / path).open("rb", buffering=0) as file:
+            sha256 = hashlib.sha256()
+            while length := file.readinto(chunk):
+                if stopping and stopping.is_set():
+                    raise UnavailableError(f"stopped while hashing {path}")
+                sha256.update(chunk[:length])
+            entries.append(FileEntry(path, file.tell(), sha256.hexdigest()))
+    return entries
 
 
 def capture_digest(label: str, files: Iterable[FileEntry]) -> str:

@@ -36,8 +36,8 @@ class Collected:
 
 
 def collect_once(client: Client, path: Path, settings: CollectorSettings, progress: Progress) -> Collected:
-    shipper = Shipper(client, patience_s=_PATIENCE_S, bytes_per_s=settings.bytes_per_s)
     inventory = Inventory(path, follow_links=False)
+    shipper = Shipper(client, patience_s=_PATIENCE_S, bytes_per_s=settings.bytes_per_s, stopping=inventory.stopping)
     fingerprints: dict[Capture, str] = {}
 
     def ship(capture: Capture) -> str:
@@ -45,7 +45,7 @@ def collect_once(client: Client, path: Path, settings: CollectorSettings, progre
         return shipper.ship(settings.shipment(inventory.search.root, capture)).digest
 
     # One at a time, as the machine may be training.
-    labels = _ship_all(inventory, shipper, ship, 1, progress)
+    labels = _ship_all(inventory, ship, 1, progress)
     settled = _wait_until_parsed(shipper, labels, progress)
     stored = [upload for upload in settled if upload.state == api.Upload.STATE_STORED]
     failures = [Problem(path=labels[upload.digest], message=upload.failure) for upload in settled if upload.failure]
@@ -59,14 +59,14 @@ def collect_once(client: Client, path: Path, settings: CollectorSettings, progre
 
 def send_folder(client: Client, path: Path, run_name: str | None, progress: Progress) -> Ingested:
     """The counterpart of a local analysis: the path's captures form runs apart from all others."""
-    shipper = Shipper(client, patience_s=_PATIENCE_S)
     inventory = Inventory(path)
+    shipper = Shipper(client, patience_s=_PATIENCE_S, stopping=inventory.stopping)
     origin = api.Origin(node=socket.gethostname(), root=as_text(inventory.search.root), run=run_name or "")
 
     def ship(capture: Capture) -> str:
         return shipper.ship(Shipment(capture, origin, await_folder=True)).digest
 
-    labels = _ship_all(inventory, shipper, ship, _CAPTURES_AT_ONCE, progress)
+    labels = _ship_all(inventory, ship, _CAPTURES_AT_ONCE, progress)
     _wait_until_parsed(shipper, labels, progress)
     entries = [api.FolderEntry(digest=digest, label=label) for digest, label in labels.items()]
     request = api.PlaceFolderRequest(origin=origin, entries=entries, path=as_text(path.resolve()))
@@ -74,15 +74,9 @@ def send_folder(client: Client, path: Path, run_name: str | None, progress: Prog
     return Ingested(placed.run, [*inventory.left_out, *placed.left_out])
 
 
-def _ship_all(
-    inventory: Inventory, shipper: Shipper, ship: Callable[[Capture], str], threads: int, progress: Progress
-) -> dict[str, str]:
+def _ship_all(inventory: Inventory, ship: Callable[[Capture], str], threads: int, progress: Progress) -> dict[str, str]:
     """Sending is the first half of the progress, and parsing the second. Returns labels by digest."""
-    try:
-        inventory.identify_all(ship, threads, lambda done, total: progress(done // 2, total))
-    except BaseException:
-        shipper.stop()
-        raise
+    inventory.identify_all(ship, threads, lambda done, total: progress(done // 2, total))
     return inventory.labels()
 
 

@@ -61,12 +61,8 @@ class Shipper:
 
     def ship(self, shipment: Shipment) -> api.Upload:
         """Returns once the parser holds the capture durably."""
-        entries = describe_files(shipment.capture)
+        entries = describe_files(shipment.capture, self._stopping)
         return self.persist(lambda: self._send(shipment, entries))
-
-    def stop(self) -> None:
-        """Makes every thread give up before its next part or try."""
-        self._stopping.set()
 
     def persist(self, call: Callable[[], T]) -> T:
         """`call()`, tried again with back-off while the parser is away, busy or out of space."""

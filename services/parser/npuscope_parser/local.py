@@ -47,12 +47,12 @@ def _with_lost_files(store: Store, connection: sa.Connection, digests: Collectio
 
 def _take_inventory(path: Path) -> Inventory:
     inventory = Inventory(path)
-    inventory.identify_all(_digest, len(usable_cpus()))
+
+    def digest(capture: Capture) -> str:
+        return capture_digest(capture.label, describe_files(capture, inventory.stopping))
+
+    inventory.identify_all(digest, len(usable_cpus()))
     return inventory
-
-
-def _digest(capture: Capture) -> str:
-    return capture_digest(capture.label, describe_files(capture))
 
 
 def _parse(

@@ -9,7 +9,8 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npuscope.captures.manifest import describe_file
+from npuscope.captures.discovery import Capture
+from npuscope.captures.manifest import describe_files
 from npuscope.errors import InvalidInputError, LimitError, NotFoundError, UnavailableError
 from npuscope.v1 import upload_pb2 as api
 from npuscope_collector import parts
@@ -139,7 +140,7 @@ def test_parts_give_the_files_back_wherever_an_upload_resumes(sizes, cut):
         (Path(name) / "folder").mkdir()
         for path, content in contents.items():
             Path(name, path).write_bytes(content)
-        entries = [describe_file(Path(name), path) for path in contents]
+        entries = describe_files(Capture(Path(name), tuple(contents), ""))
         rest = parts.read_parts(Path(name), entries, min(cut, len(whole)), None)
         frames = [zstandard.compress(whole[:cut]), *(part.data for part in rest)]
         verify(Content(frames), entries)
