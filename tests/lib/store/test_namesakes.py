@@ -43,6 +43,8 @@ def test_groups_whose_keys_end_alike_are_told_apart_at_level0(load, tmp_path, pl
         path.write_text(renamed.replace(f"__{digits(group_id)}_", f"__{digits(namesake)}_"))
     run = load(tmp_path / "job")
     assert digits(like) in run.groups
+    for listing in ("SHOW TABLES -- comm_ops", "DESCRIBE comm_ops"):
+        assert run.rows(listing) == plain.rows(listing)
     assert run.rows(ROLES) == plain.rows(ROLES)
     assert [(cause.ranks, cause.recoverable_ns) for cause in diagnose(run).causes] == [
         ([5], pytest.approx(diagnose(plain).causes[0].recoverable_ns, rel=0.001))

@@ -1,13 +1,12 @@
 """Tells apart a rank's groups whose keys end alike. At Level0 an op names its group by three digits alone."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import TypeAlias
 
 import duckdb
 import pyarrow as pa
 
-from npuscope.groups import SHORT_KEY_DIGITS, Group
+from npuscope.groups import SHORT_KEY_DIGITS, Group, ends_in
 
 Rows: TypeAlias = pa.Table | duckdb.DuckDBPyRelation
 
@@ -26,23 +25,17 @@ WITH ops AS (
 )
 SELECT rank, op_index, min(whole_key) AS whole_key FROM fitting GROUP BY ALL HAVING count(*) = 1
 """
-_WITH_WHOLE_KEYS = """
-SELECT stored_ops.* REPLACE (coalesce(whole_key, group_key) AS group_key)
-FROM stored_ops LEFT JOIN whole_keys USING (rank, op_index)
-"""
 
 
 def find_namesakes(groups: Mapping[str, Group]) -> pa.Table:
     """For each rank that knows a group by a few digits, the declared groups that they can stand for."""
-    by_ending = defaultdict(list)
-    for key, group in groups.items():
-        if key == group.key and group.declared and len(group.order) > 1:
-            by_ending[key[-SHORT_KEY_DIGITS:]].append(group)
+    declared = [group for key, group in groups.items() if key == group.key and group.declared and len(group.order) > 1]
     rows = [
         {"rank": rank, "group_key": key, "whole_key": whole.key}
         for key, short in groups.items()
         if len(short.key) <= SHORT_KEY_DIGITS
-        for whole in by_ending[key.zfill(SHORT_KEY_DIGITS)]
+        for whole in declared
+        if ends_in(whole.key, key)
         for rank in short.captured.intersection(whole.order)
     ]
     return pa.Table.from_pylist(rows)
@@ -54,4 +47,6 @@ def find_whole_keys(cursor: duckdb.DuckDBPyConnection, ops: Rows, namesakes: pa.
 
 
 def with_whole_keys(cursor: duckdb.DuckDBPyConnection, ops: Rows, whole_keys: pa.Table) -> duckdb.DuckDBPyRelation:
-    return cursor.register("stored_ops", ops).register("whole_keys", whole_keys).sql(_WITH_WHOLE_KEYS)
+    stored = cursor.from_arrow(ops) if isinstance(ops, pa.Table) else ops
+    joined = stored.join(cursor.from_arrow(whole_keys), "rank, op_index", how="left")
+    return joined.project("* EXCLUDE (whole_key) REPLACE (coalesce(whole_key, group_key) AS group_key)")
