@@ -92,10 +92,11 @@ def read_file(path: Path, fields: Mapping[str, Field]) -> Rows:
     places = {_plain(name): str(place) for place, name in reversed(list(enumerate(layout.header)))}
     found = {key: places[_plain(name)] for key in fields for name in fields[key].headers if _plain(name) in places}
     found |= {key: key for key in fields if key.isdecimal()}
-    content = path.read_bytes().decode(errors="replace")
-    text, damaged_count = _read_text(content, layout, found)
+    cells, damaged_count, is_utf8 = _read_cells(path, layout, list(found.values()))
+    text = dict(zip(found, _cleaned(cells), strict=True))
+    del cells
     problems, columns, lacking = [], {}, []
-    if _NOT_UTF8 in content and any(matches(cells, _NOT_UTF8).any() for cells in text.values()):
+    if not is_utf8 and any(matches(column, _NOT_UTF8).any() for column in text.values()):
         problems.append((path, f"has text that is not UTF-8, which is shown as {_NOT_UTF8}; save it as CSV UTF-8"))
     for key in found:
         columns[key], wrong = _convert(text[key], fields[key], layout)
@@ -144,8 +145,10 @@ def _plain(header: str) -> str:
     return "".join(header.lower().replace("_", " ").split())
 
 
-def _read_text(content: str, layout: Layout, places: Mapping[str, str]) -> tuple[dict[str, pa.Array], int]:
-    """The cells at each place, and how many rows had too few or too many."""
+def _read_cells(path: Path, layout: Layout, places: list[str]) -> tuple[pa.Table, int, bool]:
+    """The cells at each place, how many rows had too few or too many, and whether all of the file is UTF-8."""
+    stored = path.read_bytes()
+    content = stored if stored.isascii() else stored.decode(errors="replace").encode()
     uneven: list[str] = []
 
     def skip(row: arrow_csv.InvalidRow) -> str:
@@ -156,17 +159,21 @@ def _read_text(content: str, layout: Layout, places: Mapping[str, str]) -> tuple
     names = [str(place) for place in range(len(layout.header))]
     # Skipped after the names are given, so that a file which ends with its header has no rows instead of an error.
     cells = arrow_csv.read_csv(
-        pa.BufferReader(content.encode()),
+        pa.BufferReader(content),
         arrow_csv.ReadOptions(use_threads=False, column_names=names, skip_rows_after_names=layout.line_count),
         arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip),
-        arrow_csv.ConvertOptions(include_columns=list(places.values()), column_types=dict.fromkeys(names, pa.string())),
+        arrow_csv.ConvertOptions(include_columns=places, column_types=dict.fromkeys(names, pa.string())),
     )
-    # All columns are cleaned as one array, since each call costs more than a small file's cells do.
+    return cells, len(uneven), content == stored
+
+
+def _cleaned(cells: pa.Table) -> list[pa.Array]:
+    """All columns are cleaned as one array, since each call costs more than a small file's cells do."""
     joined = pa.chunked_array([chunk for column in cells.columns for chunk in column.chunks], pa.string())
     trimmed = pc.ascii_trim(joined, ' \t"')
     cleaned = pc.if_else(pc.is_in(trimmed, _MISSING), _NULL_TEXT, trimmed)
     count = len(cells)
-    return {key: as_array(cleaned.slice(at * count, count)) for at, key in enumerate(places)}, len(uneven)
+    return [as_array(cleaned.slice(at * count, count)) for at in range(cells.num_columns)]
 
 
 def _convert(text: pa.Array, field: Field, layout: Layout) -> tuple[pa.Array, list[str]]:
