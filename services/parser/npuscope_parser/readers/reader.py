@@ -20,7 +20,6 @@ class Source:
     paths: Sequence[Path]
     # The tables that no better source has filled. A reader may spare itself the others.
     wanted: frozenset[Table]
-    scratch: Path
     # How many cores it may keep busy.
     threads: int
     # The capture's device, where its files are shared with the captures of other devices.
@@ -45,6 +44,7 @@ class Reading:
 @dataclass(frozen=True)
 class Reader:
     kind: FileKind
+    # With `ranks` if it finds facts. No source knows them all, so such a reader always runs.
     tables: tuple[Table, ...]
     # Where readers overlap, the lowest wins.
     precedence: int

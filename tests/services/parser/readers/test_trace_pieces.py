@@ -1,15 +1,16 @@
 """A trace that is read in pieces gives what it gives in one."""
 
+import gc
 import gzip
 import json
 import signal
 import sys
-from contextlib import nullcontext
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from npuscope import engine
 from npuscope.captures.discovery import find_captures
 from npuscope.tables.host import HOST_SPANS
 from npuscope_parser.readers.assembly.reading import read_capture
@@ -85,16 +86,25 @@ def test_a_signal_to_stop_does_not_pass_for_damage(data, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
-def test_nor_does_one_that_arrives_as_the_query_fetches_its_text(data, tmp_path, monkeypatch, stop):
-    class Stopping(list):
-        def pop(self):
-            raise stop
+def test_nor_does_one_that_arrives_in_a_function_that_the_query_calls(stop):
+    def stopped() -> int:
+        raise stop
 
-    reader = events._PieceReader(ascend.DIALECT)
-    monkeypatch.setattr(reader, "_texts", Stopping())
-    monkeypatch.setattr(Dialect, "reader", lambda _: nullcontext(reader))
-    with pytest.raises((KeyboardInterrupt, SystemExit)):
-        read(data / RANK0 / OUTPUT / "trace_view.json", tmp_path)
+    database = engine.connect(threads=1).create_function("stopped", stopped, side_effects=True)
+    with pytest.raises(KeyboardInterrupt), engine.interruptible():
+        database.execute("SELECT stopped()")
+
+
+def test_malformed_traces_leave_no_database_behind(tmp_path):
+    def reader_count():
+        gc.collect()
+        return sum(type(each) is events._PieceReader for each in gc.get_objects())
+
+    trace = tmp_path / "trace_view.json"
+    trace.write_text(f"[!, {json.dumps(host_call(1))}]")
+    before = reader_count()
+    assert all(read(trace, tmp_path).lost_files for _ in range(5))
+    assert reader_count() <= before
 
 
 @pytest.mark.parametrize(("mark", "wrong"), [(b'"ph"', b"!"), (b"aten::", b"\xff")])
@@ -118,6 +128,13 @@ def test_events_far_larger_than_a_piece_are_read(tmp_path):
     trace.write_text(json.dumps([host_call(index, "x" * 15 * 2**20) for index in range(4)]))
     assert len(pieces.split(open_envelope(trace))) == 4
     assert read(trace, tmp_path).tables[HOST_SPANS]["start_ns"].to_pylist() == [0, 1000, 2000, 3000]
+
+
+def test_events_that_hold_long_lists_of_objects_are_read(tmp_path):
+    trace = tmp_path / "trace_view.json"
+    trace.write_text(json.dumps([host_call(index, [{"a": 1}] * 3000) for index in range(800)] + [host_call(800)]))
+    assert len(pieces.split(open_envelope(trace))) > 10
+    assert len(read(trace, tmp_path).tables[HOST_SPANS]) == 801
 
 
 @pytest.mark.parametrize("filling", [b'"' + b"x" * 60 * 2**20 + b'",', b"1," * 3 * 2**20], ids=["text", "values"])

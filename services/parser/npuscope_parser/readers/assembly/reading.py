@@ -67,7 +67,7 @@ class _Assembly:
             if not paths:
                 return
             folder = self._capture.folder
-            reading = reader.read(Source(folder, list(paths), wanted, self._scratch, self._threads, self._device_id))
+            reading = reader.read(Source(folder, list(paths), wanted, self._threads, self._device_id))
         except Exception as error:  # One bad file must not cost the capture's other files.
             logger.debug("cannot read %s", self._capture.folder / names[0], exc_info=True)
             self._data.lost_files.append(LostFile(names[0], f"was left out: {self._explain(error)}", reader.tables))

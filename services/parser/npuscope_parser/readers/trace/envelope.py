@@ -52,13 +52,13 @@ def open_envelope(path: Path) -> Envelope:
     )
 
 
-def event_end(text: str, start: int) -> int:
-    """Where the object that starts there ends; 0 if it is no whole event."""
+def decode_object(text: str, start: int) -> tuple[int, bool]:
+    """Where the object that starts there ends, or 0 if it is not whole, and whether it is an event."""
     try:
         value, end = _DECODER.raw_decode(text, start)
     except ValueError:
-        return 0
-    return end if "ph" in value else 0
+        return 0, False
+    return end, "ph" in value
 
 
 def _find_opening(path: Path) -> tuple[bytes, re.Match[bytes]]:
@@ -84,10 +84,11 @@ def _find_last_event(path: Path, events_start: int) -> tuple[int, str]:
             if (start := tail.rfind("{", 0, start)) < 0:
                 break
             try:
-                if end := event_end(tail, start):
-                    return offset + end, tail[end:]
+                end, is_event = decode_object(tail, start)
             except RecursionError as error:
                 raise too_deep() from error
+            if is_event:
+                return offset + end, tail[end:]
     raise InvalidInputError("it holds no whole event")
 
 

@@ -37,7 +37,7 @@ _DISTINCT = ("id", "label")
 _MOST_THREADS = 8
 _MALFORMED = re.compile(r"Malformed JSON at byte (?P<byte>\d+) of input: (?P<cause>.*?)\.\s")
 # Microseconds that fit 64 bits as nanoseconds.
-_TIME = r"^-?[0-8]?\d{1,15}(\.\d{0,9})?$"
+_TIME = r"^-?([0-8]?\d{1,15}(\.\d{0,18})?|[1-8](\.\d{1,18})?[eE]\+?(\d|1[0-5]))$"
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,11 @@ class _PieceReader:
     """The query fetches its text through a function, as DuckDB plans anew for each file or parameter."""
 
     def __init__(self, dialect: Dialect) -> None:
-        self._texts: list[pa.Array] = []
+        # The function must not refer to this object, or the database would keep both alive for ever.
+        self._texts = texts = list[pa.Array]()
         self._database = engine.connect(threads=1)
         self._database.create_function(
-            "piece", lambda _: self._texts.pop(), [INTEGER], VARCHAR, type=PythonUDFType.ARROW, side_effects=True
+            "piece", lambda _: texts.pop(), [INTEGER], VARCHAR, type=PythonUDFType.ARROW, side_effects=True
         )
         events = f"SELECT unnest(json_transform(piece(0), '{json.dumps([dialect.shape])}'), max_depth := 2)"
         self._database.execute(

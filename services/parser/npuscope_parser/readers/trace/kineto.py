@@ -50,11 +50,11 @@ DIALECT = Dialect(
             END AS kind,
             try_cast(round(dur * 1000) AS BIGINT) AS duration_ns,
             CASE
-                WHEN ts IS NULL OR duration_ns IS NULL OR name IS NULL THEN 'damaged'
                 WHEN kind IS NOT NULL THEN 'host'
                 WHEN cat IN ('kernel', 'Kernel') THEN if(regexp_matches(name, '^(void )?[nr]ccl'), 'nccl', 'kernel')
                 WHEN cat IN ('gpu_memcpy', 'gpu_memset', 'Memcpy', 'Memset') THEN 'copy'
-            END AS sort,
+            END AS own_sort,
+            if(ts IS NULL OR duration_ns IS NULL OR name IS NULL, 'damaged', own_sort) AS sort,
             name, cat AS task_type, ts, try_cast(tid AS BIGINT) AS thread,
             args."Call stack" AS stack, args."Input Dims" AS input_shapes, args."Input type" AS input_dtypes,
             try_cast(args.device AS BIGINT) AS device, try_cast(args.stream AS BIGINT) AS stream,
@@ -65,7 +65,7 @@ DIALECT = Dialect(
             try_cast(args."In msg nelems" AS BIGINT) AS element_count,
             try_cast(coalesce(args."Dst Rank", args."Src Rank") AS BIGINT) AS global_peer
         FROM events WHERE ph = 'X'
-    ) WHERE sort IS NOT NULL
+    ) WHERE own_sort IS NOT NULL
     """,
     {
         "host": (*TIMED, "kind", "thread", "stack", "input_shapes", "input_dtypes", "correlation"),

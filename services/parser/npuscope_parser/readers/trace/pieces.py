@@ -4,15 +4,13 @@ A cut anywhere but between two events would leave a piece that is not valid JSON
 """
 
 import re
-from contextlib import suppress
-from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
 from npuscope.errors import LimitError
-from npuscope_parser.readers.trace.envelope import MOST_EVENT_BYTES, Envelope, event_end
+from npuscope_parser.readers.trace.envelope import MOST_EVENT_BYTES, Envelope, decode_object
 
 PIECE_BYTES = 2 * 2**20
 
@@ -20,7 +18,9 @@ PIECE_BYTES = 2 * 2**20
 _WINDOWS = (2**13, 2**18, 2 * MOST_EVENT_BYTES)
 # Each value could be an event, which costs memory for all its columns.
 _MOST_VALUES = 2**21
-_MOST_TRIES = 200
+_MOST_EVENT_VALUES = 100_000
+# Each can cost a pass over the whole window.
+_MOST_FAILURES = 200
 _BETWEEN_OBJECTS = re.compile(r"\}(\s*,\s*)\{")
 
 
@@ -42,11 +42,24 @@ def split(envelope: Envelope) -> list[range]:
 def _next_comma(file: BinaryIO, rest: range) -> range | None:
     for size in _WINDOWS:
         file.seek(rest.start)
-        window = file.read(min(size, len(rest))).decode("latin-1")
-        for match in islice(_BETWEEN_OBJECTS.finditer(window), _MOST_TRIES):
-            with suppress(RecursionError):
-                if event_end(window, match.end(1)):
-                    return range(rest.start + match.start(1), rest.start + match.end(1))
+        if comma := _comma_before_event(file.read(min(size, len(rest))).decode("latin-1")):
+            return range(rest.start + comma.start, rest.start + comma.stop)
+    return None
+
+
+def _comma_before_event(text: str) -> range | None:
+    position, failure_count = 0, 0
+    for _ in range(_MOST_EVENT_VALUES):
+        if failure_count > _MOST_FAILURES or not (match := _BETWEEN_OBJECTS.search(text, position)):
+            break
+        try:
+            end, is_event = decode_object(text, match.end(1))
+        except RecursionError:
+            end, is_event = 0, False
+        if is_event:
+            return range(*match.span(1))
+        # An object of a list inside an event is passed over whole.
+        position, failure_count = max(end - 1, match.end()), failure_count + (not end)
     return None
 
 
@@ -65,5 +78,5 @@ def array_text(envelope: Envelope, piece: range) -> pa.Array:
 def _too_large(piece: range) -> LimitError:
     return LimitError(
         f"what follows byte {piece.start:,} is no series of events within the limits of "
-        f"{MOST_EVENT_BYTES // 2**20} MiB and {_MOST_VALUES // 2:,} values each"
+        f"{MOST_EVENT_BYTES // 2**20} MiB and {_MOST_EVENT_VALUES:,} values each"
     )
