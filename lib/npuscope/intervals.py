@@ -21,7 +21,7 @@ class Intervals:
         first, last = np.asarray(starts, np.int64), np.asarray(ends, np.int64)
         lasting = last > first
         first, last = first[lasting], last[lasting]
-        order = np.argsort(first, kind="stable")
+        order = first.argsort(kind="stable")
         first, reach = first[order], np.maximum.accumulate(last[order])
         opens = np.ones(len(first), bool)
         opens[1:] = first[1:] > reach[:-1]
@@ -34,7 +34,7 @@ class Intervals:
         return Intervals.union_of(np.concatenate([self.starts, other.starts]), np.concatenate([self.ends, other.ends]))
 
     def __sub__(self, other: "Intervals") -> "Intervals":
-        if not self:
+        if not (self and other):
             return self
         bounds = int(self.starts[0]), int(self.ends[-1])
         return (self.gaps(*bounds) | other).gaps(*bounds)
@@ -57,7 +57,7 @@ class Intervals:
         moments = np.asarray(times, np.int64)
         if not self:
             return np.zeros_like(moments)
-        begun = np.searchsorted(self.starts, moments, side="right")
+        begun = self.starts.searchsorted(moments, side="right")
         still_to_run = np.where(begun > 0, np.maximum(self.ends[begun - 1] - moments, 0), 0)
         return np.asarray(self._running_total[begun] - still_to_run)
 

@@ -61,8 +61,10 @@ class Table:
         if unknown := given.keys() - self._types.keys():
             raise KeyError(f"{self.name} has no column {sorted(unknown)}")
         row_count = max(map(len, given.values()), default=0)
+        kinds = {kind.id: kind for name, kind in self._types.items() if name not in given}
+        nulls = {number: pa.nulls(row_count, kind) for number, kind in kinds.items()}
         # Arrow casts each column that is not of its declared type.
-        columns = [given[name] if name in given else pa.nulls(row_count, kind) for name, kind in self._types.items()]
+        columns = [given[name] if name in given else nulls[kind.id] for name, kind in self._types.items()]
         return pa.Table.from_arrays(columns, schema=self.schema)
 
     def with_column(self, rows: pa.Table, name: str, values: Any) -> pa.Table:

@@ -77,7 +77,7 @@ def one_of(column: Column, values: Collection[str]) -> Mask:
 
 def map_labels(column: Column, convert: Callable[[Any], str | None]) -> pa.Array:
     """Converts each distinct value once."""
-    labels = _labels(column)
+    labels = encoded(column)
     converted = pa.array([convert(text) for text in labels.dictionary.to_pylist()], pa.string()).dictionary_encode()
     return pc.call_function("take", [converted, labels.indices])
 
@@ -88,15 +88,16 @@ def matches(column: Column, pattern: str) -> Mask:
 
 
 def _by_label(column: Column, test: Callable[[pa.Array], ArrayLike]) -> Mask:
-    labels = _labels(column)
+    labels = encoded(column)
     # The last place is that of null.
     passed = np.zeros(len(labels.dictionary) + 1, bool)
     passed[:-1] = test(labels.dictionary)
     return passed[to_numpy(labels.indices)]
 
 
-def _labels(column: Column) -> pa.DictionaryArray:
-    return as_array(column).dictionary_encode()
+def encoded(column: Column) -> pa.DictionaryArray:
+    array = as_array(column)
+    return array if isinstance(array, pa.DictionaryArray) else array.dictionary_encode()
 
 
 def as_array(column: Column) -> pa.Array:

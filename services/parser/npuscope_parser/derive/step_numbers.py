@@ -1,5 +1,7 @@
 """Finds a capture's steps, and the step of each event."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +13,7 @@ from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.steps import ITERATIONS, STEPS
 from npuscope_parser.columns import aggregate, bounds, from_numpy, matches, to_numpy, where, with_known
 from npuscope_parser.readers.assembly import CaptureData
+from npuscope_parser.readers.assembly.combining import first_known
 
 _STEP_SPAN = "ProfilerStep#"
 _EVENT_TABLES = (KERNELS, COMM_OPS)
@@ -31,9 +34,7 @@ def number_steps(data: CaptureData) -> None:
         _make_one_step(data)
         return
     _note_steps_left_out(data, numbers)
-    firsts = dict.fromkeys((name for name in STEPS.schema.names if name != "step"), "first")
-    numbered = aggregate(with_known(found, "step"), ["step"], **firsts)
-    data.tables[STEPS] = STEPS.of(numbered).sort_by("step")
+    data.tables[STEPS] = _one_row_per_step(found, numbers)
     for table in _EVENT_TABLES:
         events = data.get(table)
         unnumbered_count = events["step"].null_count
@@ -45,6 +46,15 @@ def number_steps(data: CaptureData) -> None:
         of_op = ops["step"].take(pc.index_in(links["op_name"], ops["name"]))
         only_step = pa.scalar(numbers[0] if len(numbers) == 1 else None, pa.int64())
         data.update(LINKS, step=pc.coalesce(links["step"], of_op, only_step))
+
+
+def _one_row_per_step(found: pa.Table, numbers: list[int]) -> pa.Table:
+    """Each value comes from the first row that has it."""
+    steps: dict[int, dict[str, Any]] = {number: {} for number in numbers}
+    for row in found.to_pylist():
+        if row["step"] is not None:
+            steps[row["step"]] = first_known(steps[row["step"]], row)
+    return STEPS.of_rows(list(steps.values()))
 
 
 def _note_steps_left_out(data: CaptureData, numbers: list[int]) -> None:

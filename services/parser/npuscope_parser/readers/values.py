@@ -79,6 +79,7 @@ def step_number(label: str | None) -> int | None:
     return count_or_none(digits[1])
 
 
+@lru_cache(maxsize=4096)
 def parse_op_name(name: str) -> tuple[str | None, str | None]:
     """The type, and the last digits of the group's key, in hcom_allReduce__271_0_1 or Default/AllReduce-op7."""
     match = _HCCL_OP_NAME.match(name) or _GRAPH_OP_NAME.search(name.rpartition("/")[2])

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from npuscope.intervals import Times
-from npuscope_parser.columns import Column, as_array, starts_of_runs, to_numpy
+from npuscope_parser.columns import Column, encoded, starts_of_runs, to_numpy
 
 
 def codes_of(column: Column) -> Times:
     """A small number for each distinct value; 0 for null."""
-    return to_numpy(as_array(column).dictionary_encode().indices) + 1
+    return to_numpy(encoded(column).indices) + 1
 
 
 class Buckets:

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from npuscope.tables.schema import Table
-from npuscope_parser.readers.assembly.combining import combine, combine_facts
+from npuscope_parser.readers.assembly.combining import combine, first_known
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class CaptureData:
 
     def learn(self, facts: Mapping[str, Any]) -> None:
         """Adds the facts that are still unknown."""
-        self.facts = combine_facts(self.facts, facts)
+        self.facts = first_known(self.facts, facts)
 
     def fill_in(self, table: Table, rows: pa.Table) -> None:
         """Adds the rows and values that a combined table lacks."""

@@ -41,11 +41,11 @@ def combine(table: Table, parts: Sequence[pa.Table]) -> pa.Table:
             part.take(pa.array([found.get(row) for row in rows], pa.int64()))
             for part, found in zip(parts, positions, strict=True)
         ]
-    columns = [_first_known(options) for options in zip(*(part.columns for part in parts), strict=True)]
+    columns = [_coalesced(options) for options in zip(*(part.columns for part in parts), strict=True)]
     return pa.Table.from_arrays(columns, schema=table.schema)
 
 
-def combine_facts(best: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+def first_known(best: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for facts in (other, best) for name, value in facts.items() if value is not None}
 
 
@@ -62,7 +62,7 @@ def complete_kernels(best: pa.Table, other: pa.Table) -> tuple[pa.Table, int]:
     return pa.concat_tables([best, later]), len(later)
 
 
-def _first_known(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+def _coalesced(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
     known = [column for column in columns if column.null_count < len(column)] or columns[:1]
     return pc.coalesce(*known) if len(known) > 1 and known[0].null_count else known[0]
 

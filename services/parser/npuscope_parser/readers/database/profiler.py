@@ -13,7 +13,7 @@ from npuscope.tables.device import ALLOCATIONS, DEVICE_TASKS, FREQUENCIES, KERNE
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.job import GROUPS, RANKS, SETTINGS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.readers.assembly.combining import combine_facts
+from npuscope_parser.readers.assembly.combining import first_known
 from npuscope_parser.readers.database import device, host
 from npuscope_parser.readers.database.sqlite_file import SqliteFile, open_sqlite
 from npuscope_parser.readers.reader import Reader, Reading, Source
@@ -55,7 +55,7 @@ def _read_job(database: SqliteFile, path: Path, device_id: int | None) -> Readin
         "chip": chips.get(device_id),
         "framework": "mindspore" if "mindspore" in name else "torch_npu" if "pytorch" in name else "msprof",
     }
-    return Reading(stated.tables, facts=combine_facts(facts, stated.facts))
+    return Reading(stated.tables, facts=first_known(facts, stated.facts))
 
 
 READER = Reader(

@@ -129,7 +129,7 @@ def interpret(events: Events, source: Source) -> Reading:
 
 
 def _in_process(events: pa.Table, pids: Collection[int]) -> Mask:
-    return np.isin(to_numpy(events["pid"]), [pid for pid in pids if pid is not None])
+    return np.isin(to_numpy(events["pid"]), [pid for pid in pids if pid is not None], kind="sort")
 
 
 def _device_tables(events: Events, ops: pa.Table, lanes: dict[tuple[int, int], str]) -> dict[Table, pa.Table]:
