@@ -22,9 +22,9 @@ PHASES = {
     "page": "npuscope_cli.report.page:render_page",
 }
 PARTS_OF_PARSE = {
-    "read every file": "npuscope_parser.parse:read_capture",
+    "read every file": "npuscope_parser.parse:read_captures",
     "of that, the trace's JSON": "npuscope_parser.readers.trace.trace_file:read_events",
-    "derive and summarise": "npuscope_parser.parse:derive",
+    "derive and summarise": "npuscope_parser.parse:derive_all",
     "write": "npuscope_parser.parse:store_tables",
 }
 
@@ -58,7 +58,7 @@ def main():
     for phase in PHASES:
         print(f"{phase}: {sum(calls[phase]):.2f} s")
     for part in PARTS_OF_PARSE:
-        print(f"  {part}: {sum(calls[part]) / len(calls[part]) * 1000:,.0f} ms a capture")
+        print(f"  {part}: {sum(calls[part]) / len(calls['write']) * 1000:,.0f} ms a capture")
 
 
 if __name__ == "__main__":

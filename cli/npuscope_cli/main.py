@@ -7,8 +7,6 @@ import os
 import sys
 from typing import Any
 
-import typer
-
 from npuscope.errors import NpuscopeError
 from npuscope.plugins import declared_in
 from npuscope_cli import commands
@@ -30,6 +28,9 @@ def tune_process() -> None:
 
 def main() -> None:
     tune_process()
+    # Each helper process imports this module too, and has no use for Typer.
+    import typer
+
     app = typer.Typer(
         help="Find out why a job on an Ascend NPU cluster is slow.",
         no_args_is_help=True,

@@ -8,7 +8,7 @@ from npuscope.groups import encode_members
 from npuscope.store.files import scratch_folder
 from npuscope.tables import all_tables
 from npuscope.tables.job import PROBLEMS, RANKS
-from npuscope_parser.derive.pipeline import derive
+from npuscope_parser.derive.pipeline import derive_all
 from npuscope_parser.parse import store_tables
 from npuscope_parser.readers.assembly import CaptureData
 from npuscope_parser.storing import scopes
@@ -56,7 +56,7 @@ def _parse(store, rank, given):
     data = CaptureData({all_tables()[name]: _shaped(all_tables()[name], rows) for name, rows in given.items()})
     for facts in (*data.tables.pop(RANKS, RANKS.empty()).to_pylist(), {"rank_known": True}):
         data.learn(facts)
-    derive(data)
+    assert derive_all([data]) == [None]
     data.tables[PROBLEMS] = PROBLEMS.of_rows([{"path": path, "message": text} for path, text in data.problems])
     with scratch_folder(store.settings) as scratch:
         return store_tables(data, rank, uuid.uuid4().hex * 2, store.settings, scratch)

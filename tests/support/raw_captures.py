@@ -10,8 +10,8 @@ from npuscope_cli.simulator.model.kernels import Core, Kernel
 from npuscope_cli.simulator.raw.capture import Recorder
 from npuscope_cli.simulator.raw.prof import SLICE_BYTES, ProfFolder
 from npuscope_cli.simulator.records import KernelRun, Span
-from npuscope_parser.derive.pipeline import derive
-from npuscope_parser.readers.assembly import CaptureData, read_capture
+from npuscope_parser.derive.pipeline import derive_all
+from npuscope_parser.readers.assembly import CaptureData, read_captures
 
 START_NS = 1_767_268_800 * 10**9
 EXPORTS = ("mindstudio_profiler_output", "ASCEND_PROFILER_OUTPUT", "analyze", "*.db")
@@ -40,8 +40,8 @@ class Decoded:
 
 def decode(path):
     (capture,) = find_captures(path).captures
-    data = read_capture(capture, path.parent, threads=1)
-    derive(data)
+    (data,) = read_captures([capture], path.parent, threads=1)
+    assert derive_all([data]) == [None]
     return Decoded(data)
 
 

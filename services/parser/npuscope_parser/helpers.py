@@ -5,17 +5,21 @@ import multiprocessing
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from npuscope.workers.roles import usable_cpus
 
+Item = TypeVar("Item")
 T = TypeVar("T")
 
 # Below this, starting processes costs more than sharing the interpreter lock does.
 _CAPTURES_WORTH_PROCESSES = 24
+_MOST_BATCH_ITEMS = 12
+_MOST_BATCH_BYTES = 40 * 2**20
 
 
 class Helpers:
@@ -33,22 +37,31 @@ class Helpers:
             with _interrupts_held():
                 pool.submit(_load_libraries)
 
-    def share_out(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
-        """Helpers work from the first task on, and this thread works back from the last."""
-        if not (self._count and tasks[1:]):
-            yield from (task() for task in tasks)
+    def share_out(
+        self, work: Callable[[list[Item]], list[T]], items: Sequence[Item], sizes_bytes: Sequence[int]
+    ) -> Iterator[T]:
+        """The results of `work` on batches of the items, in any order. This thread takes its share."""
+        batches = _batches(items, sizes_bytes, self._count + 1)
+        if not (self._count and batches[1:]):
+            yield from chain.from_iterable(map(work, batches))
             return
-        pool = self._start_processes() if len(tasks) >= _CAPTURES_WORTH_PROCESSES else ThreadPoolExecutor(self._count)
+        processes = self._start_processes() if len(items) >= _CAPTURES_WORTH_PROCESSES else None
+        # A thread feeds each process, whose pool would reserve batches ahead while this thread runs out of them.
+        helping = (lambda batch: processes.submit(work, batch).result()) if processes else work
+        threads, taken = ThreadPoolExecutor(self._count), deque[Future[list[T]]]()
         try:
             with _interrupts_held():
-                waiting = deque((pool.submit(task), task) for task in tasks)
-            while waiting:
-                if not waiting[0][0].done() and waiting[-1][0].cancel():
-                    yield waiting.pop()[1]()
+                offered = [threads.submit(helping, batch) for batch in batches]
+            for future, batch in zip(offered, batches, strict=True):
+                if future.cancel():
+                    yield from work(batch)
                 else:
-                    yield waiting.popleft()[0].result()
+                    taken.append(future)
+                while taken and taken[0].done():
+                    yield from taken.popleft().result()
+            yield from chain.from_iterable(future.result() for future in taken)
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            threads.shutdown(wait=False, cancel_futures=True)
             self.close()
 
     def close(self) -> None:
@@ -61,6 +74,19 @@ class Helpers:
             self._count, multiprocessing.get_context("spawn"), initializer=gc.set_threshold, initargs=gc.get_threshold()
         )
         return self._processes
+
+
+def _batches(items: Sequence[Item], sizes_bytes: Sequence[int], core_count: int) -> list[list[Item]]:
+    """They shrink towards the end, so that all cores finish together."""
+    batches: list[list[Item]] = []
+    room, room_bytes = 0, 0
+    for done, (item, size_bytes) in enumerate(zip(items, sizes_bytes, strict=True)):
+        if room < 1 or size_bytes > room_bytes:
+            batches.append([])
+            room, room_bytes = min((len(items) - done) // (2 * core_count), _MOST_BATCH_ITEMS), _MOST_BATCH_BYTES
+        batches[-1].append(item)
+        room, room_bytes = room - 1, room_bytes - size_bytes
+    return batches
 
 
 def _load_libraries() -> None:

@@ -1,12 +1,14 @@
 """Reads the captures under a path into the store, in place and without a server."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from npuscope.captures.discovery import Capture
+from npuscope.captures.kinds import plain_name
 from npuscope.captures.manifest import capture_digest, describe_files
 from npuscope.ingesting import Ingested, Inventory, Progress, as_text
 from npuscope.store.schema import captures
@@ -14,9 +16,11 @@ from npuscope.store.store import Store
 from npuscope.store.table_files import lacks_files
 from npuscope.workers.roles import usable_cpus
 from npuscope_parser.helpers import Helpers
-from npuscope_parser.parse import ParsedCapture, parse_capture
+from npuscope_parser.parse import ParsedCapture, parse_captures
 from npuscope_parser.storing.folders import Folder, store_folder
 from npuscope_parser.storing.records import parsed_digests
+
+_GZIP_FACTOR = 20
 
 
 def ingest(
@@ -61,10 +65,20 @@ def _parse(
     if not unparsed:
         return []
     threads = max(len(usable_cpus()) // len(unparsed), 1)
-    tasks = [partial(parse_capture, unparsed[digest], digest, store.settings, threads) for digest in unparsed]
+    work = partial(parse_captures, settings=store.settings, threads=threads)
     parsed = []
-    for capture in helpers.share_out(tasks):
+    for capture in helpers.share_out(work, list(unparsed.items()), list(map(_size_bytes, unparsed.values()))):
         parsed.append(capture)
         if progress:
-            progress(len(parsed), len(tasks))
+            progress(len(parsed), len(unparsed))
     return parsed
+
+
+def _size_bytes(capture: Capture) -> int:
+    """About what its files hold once expanded. One that has gone is its reader's to report."""
+    with suppress(OSError):
+        return sum(
+            (capture.folder / name).stat().st_size * (1 if plain_name(name) == name else _GZIP_FACTOR)
+            for name in capture.files
+        )
+    return 0

@@ -1,8 +1,10 @@
 """Captures that are each sound, but do not belong together as they lie."""
 
+import gzip
 import os
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,8 +14,9 @@ from npuscope.errors import InvalidInputError
 from npuscope.v1.advisor_pb2 import AdviseRequest
 from npuscope_advisor.advice import advise
 from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_raw, write_text
+from npuscope_parser.derive import pipeline
 from npuscope_parser.local import ingest
-from npuscope_parser.parse import parse_capture
+from npuscope_parser.parse import parse_capture, parse_captures
 from npuscope_parser.storing import scopes
 from npuscope_parser.storing.placement import place_uploads
 from npuscope_parser.storing.records import Upload, add_uploads, record_captures
@@ -123,3 +126,25 @@ def test_a_lone_trace_cut_inside_an_event_has_no_breakdown(copy_of, load):
     folder = copy_of("kineto-8rank")
     os.truncate(next(folder.glob("worker3*")), 500_000)
     assert load(folder).rows("SELECT computing_ns FROM steps WHERE rank = 3")[0].computing_ns is None
+
+
+def test_captures_parsed_together_give_what_each_gives_alone(store, data, copy_of, monkeypatch):
+    packed = copy_of("text-level2")
+    for path in list(packed.rglob("*.csv")):
+        path.with_name(f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+    folders = (packed, data / "db-level0", data / "text-level0")
+    found = [capture for folder in folders for capture in find_captures(folder).captures]
+    named = [(f"{place:064}", capture) for place, capture in enumerate(found)]
+    monkeypatch.setattr(pipeline, "derive_traffic", partial(failing_on_rank_1, pipeline.derive_traffic))
+
+    together = parse_captures(named, store.settings)
+
+    assert together == [parse_capture(capture, digest, store.settings) for digest, capture in named]
+    assert {"ranks" in parsed.database_rows for parsed in together} == {True, False}
+
+
+def failing_on_rank_1(stage, capture):
+    if capture.facts.get("rank") == 1:
+        raise ValueError("planted")
+    stage(capture)

@@ -1,5 +1,6 @@
 """The order in which tables are derived."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from npuscope.plugins import declared_in
@@ -23,25 +24,40 @@ from npuscope_parser.readers.assembly import CaptureData
 _EARLIEST_EPOCH_NS = 10**18
 
 
-def derive(data: CaptureData) -> None:
+def derive_all(captures: Sequence[CaptureData]) -> list[Exception | None]:
+    """Takes the captures through each stage in turn. Returns what stopped each, if anything did."""
+    failures: list[Exception | None] = [None] * len(captures)
+    unfinished = dict(enumerate(map(_stages, captures)))
+    while unfinished:
+        for place, stages in list(unfinished.items()):
+            try:
+                next(stages)
+            except StopIteration:
+                del unfinished[place]
+            except Exception as error:  # One bad capture must not cost the run's other ranks.
+                failures[place] = error
+    return failures
+
+
+def _stages(data: CaptureData) -> Iterator[None]:
     if KERNELS in data.tables:
         data.tables[KERNELS] = by_start(data.tables[KERNELS])
     if HOST_SPANS in data.tables:
         # Its labels are searched a dozen times, and each search would join their dictionaries.
         data.update(HOST_SPANS, **{name: as_array(data.tables[HOST_SPANS][name]) for name in ("kind", "name")})
-    complete_comm_ops(data)
-    number_steps(data)
-    name_comm_ops(data)
-    derive_traffic(data)
+    for stage in (complete_comm_ops, number_steps, name_comm_ops, derive_traffic):
+        stage(data)
+        yield
     activity = trace_activity(data)
-    time_steps(data, activity)
-    find_stalls(data, activity)
-    time_op_lead_ups(data, activity)
+    for timing in (time_steps, find_stalls, time_op_lead_ups):
+        timing(data, activity)
+        yield
     _find_window(data)
     for summary in all_summaries():
         if all(table in data.tables for table in summary.needs):
             release_memory()
             data.tables[summary.table] = summary.build(data, activity)
+        yield
 
 
 @cache

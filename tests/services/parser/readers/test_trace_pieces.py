@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from npuscope import engine
 from npuscope.captures.discovery import find_captures
 from npuscope.tables.host import HOST_SPANS
-from npuscope_parser.readers.assembly.reading import read_capture
+from npuscope_parser.readers.assembly.reading import read_captures
 from npuscope_parser.readers.trace import ascend, events, pieces
 from npuscope_parser.readers.trace.envelope import open_envelope
 from npuscope_parser.readers.trace.events import Dialect
@@ -33,7 +33,7 @@ def shrink(patch, piece_bytes):
 
 def read(trace, scratch):
     (capture,) = find_captures(trace).captures
-    return read_capture(capture, scratch, threads=2)
+    return read_captures([capture], scratch, threads=2)[0]
 
 
 @given(st.lists(EVENTS, min_size=1, max_size=30), st.integers(100, 400), st.sampled_from([None, 2]))
@@ -79,7 +79,7 @@ def test_a_signal_to_stop_does_not_pass_for_damage(data, tmp_path, monkeypatch):
     signal.setitimer(signal.ITIMER_VIRTUAL, 1)
     try:
         with pytest.raises((KeyboardInterrupt, SystemExit)):
-            read_capture(capture, tmp_path, threads=1)
+            read_captures([capture], tmp_path, threads=1)
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, earlier)

@@ -5,6 +5,7 @@ import logging
 import re
 import zlib
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -35,11 +36,12 @@ def all_readers() -> list[Reader]:
     return sorted(declared_in(readers, "READER", Reader), key=lambda reader: reader.precedence)
 
 
-def read_capture(capture: Capture, scratch: Path, threads: int) -> CaptureData:
-    assembly = _Assembly(capture, scratch, threads)
+def read_captures(captures: Sequence[Capture], scratch: Path, threads: int) -> list[CaptureData]:
+    assemblies = [_Assembly(capture, scratch / str(place), threads) for place, capture in enumerate(captures)]
     for reader in all_readers():
-        assembly.read(reader)
-    return assembly.finish()
+        for assembly in assemblies:
+            assembly.read(reader)
+    return [assembly.finish() for assembly in assemblies]
 
 
 class _Assembly:
