@@ -36,7 +36,9 @@ def verdicts(check):
 
 
 def files_left(data_dir):
-    return [path for path in data_dir.rglob("*") if path.is_file() and {"checks", "check-inputs"} & set(path.parts)]
+    # Unlike rglob, os.walk does not mind a folder that the server deletes meanwhile.
+    found = (Path(folder, name) for folder, _, names in os.walk(data_dir) for name in names)
+    return [path for path in found if {"checks", "check-inputs"} & set(path.parts)]
 
 
 def write_job_with_a_slow_rank(folder):
