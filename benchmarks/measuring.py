@@ -21,6 +21,8 @@ class Measurement:
 
 
 def measure(command, cwd=None):
+    # Else writing back what was copied or deleted before would share the machine with the command.
+    os.sync()
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, stderr=output, cwd=cwd, env=_ENVIRONMENT)
