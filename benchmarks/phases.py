@@ -15,7 +15,6 @@ from functools import wraps
 from npuscope_cli import main as command_line
 
 PHASES = {
-    "find and hash": "npuscope_parser.local:_take_inventory",
     "parse": "npuscope_parser.local:_parse",
     "record and merge": "npuscope_parser.local:store_folder",
     "diagnose and advise": "npuscope_cli.report:gather",
@@ -54,7 +53,7 @@ def main():
         with suppress(SystemExit):
             command_line.main()
         total = time.perf_counter() - started
-    print(f"imports and the rest: {total - sum(sum(calls[phase]) for phase in PHASES):.2f} s")
+    print(f"imports, hashing and the rest: {total - sum(sum(calls[phase]) for phase in PHASES):.2f} s")
     for phase in PHASES:
         print(f"{phase}: {sum(calls[phase]):.2f} s")
     for part in PARTS_OF_PARSE:

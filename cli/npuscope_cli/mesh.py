@@ -45,7 +45,7 @@ def open_mesh(
 ) -> Iterator[Mesh]:
     """Each branch imports only its own side, so a command with a server loads neither DuckDB nor SQLAlchemy.
 
-    `for_path` is the folder that will be read, so that helpers can start meanwhile.
+    `for_path` is the folder that will be read, so that work on it can start meanwhile.
     """
     if server:
         from npuscope_collector.once import send_folder

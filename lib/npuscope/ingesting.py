@@ -27,28 +27,34 @@ class Inventory:
 
     def __init__(self, path: Path, *, follow_links: bool = True) -> None:
         self.search: Search = find_captures(path, follow_links=follow_links)
-        # Set when identifying fails or is interrupted, so that its other threads give up.
+        # Tells the threads that identify captures to give up.
         self.stopping = threading.Event()
+        self._digests: dict[Capture, Future[str]] = {}
         self.by_digest: dict[str, Capture] = {}
         self.left_out = [Problem(path=as_text(label), message=why) for label, why in self.search.unreadable.items()]
         if not self.search.captures:
             why = "".join(f"; {problem.path} {problem.message}" for problem in self.left_out[:1])
             raise NotFoundError(f"no profile found in {path}: expected folders such as *_ascend_pt{why}")
 
-    def identify_all(self, identify: Callable[[Capture], str], threads: int, progress: Progress | None = None) -> None:
-        """`identify` gives the digest. A copy, or a capture with a file that cannot be used, is left out."""
+    def start_identifying(self, identify: Callable[[Capture], str], threads: int) -> None:
+        """`identify` gives a capture's digest."""
         pool = ThreadPoolExecutor(threads)
-        try:
-            digests = [(capture, pool.submit(identify, capture)) for capture in self.search.captures]
-            for done, (capture, digest) in enumerate(digests):
-                if progress:
-                    progress(done, len(digests))
-                self._add(capture, digest)
-        except BaseException:
-            self.stopping.set()
-            raise
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        for capture in self.search.captures:
+            self._digests[capture] = pool.submit(identify, capture)
+        pool.shutdown(wait=False)
+
+    def finish_identifying(self, progress: Progress | None = None) -> None:
+        """A copy, or a capture with a file that cannot be used, is left out."""
+        for done, (capture, digest) in enumerate(self._digests.items()):
+            if progress:
+                progress(done, len(self._digests))
+            self._add(capture, digest)
+
+    def close(self) -> None:
+        """Gives up on the captures that are not identified yet."""
+        self.stopping.set()
+        for digest in self._digests.values():
+            digest.cancel()
 
     def _add(self, capture: Capture, digest: Future[str]) -> None:
         try:

@@ -2,14 +2,12 @@ import os
 import threading
 from queue import SimpleQueue
 
-import pytest
-
 from npuscope.captures.manifest import describe_files
 from npuscope.errors import UnavailableError
 from npuscope.ingesting import Inventory
 
 
-def test_an_interrupt_stops_the_hashing_on_other_threads(tmp_path):
+def test_closing_stops_the_hashing_on_other_threads(tmp_path):
     (tmp_path / "trace_view.json").touch()
     os.truncate(tmp_path / "trace_view.json", 2**34)
     inventory, begun, outcomes = Inventory(tmp_path), threading.Event(), SimpleQueue()
@@ -21,10 +19,7 @@ def test_an_interrupt_stops_the_hashing_on_other_threads(tmp_path):
         except UnavailableError as error:
             outcomes.put(error)
 
-    def interrupt(*_):
-        begun.wait()
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        inventory.identify_all(identify, 2, interrupt)
+    inventory.start_identifying(identify, 2)
+    begun.wait()
+    inventory.close()
     assert "stopped while hashing" in str(outcomes.get())

@@ -1,6 +1,7 @@
 """A capture's identity: a hash of what it holds."""
 
 import hashlib
+import os
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +10,10 @@ from npuscope.captures.discovery import Capture
 from npuscope.captures.ranks import rank_in_file_name, rank_in_name
 from npuscope.errors import UnavailableError
 
-_CHUNK_BYTES = 2**18
+# A small chunk stays in the processor's cache, but each has to wait for the interpreter lock.
+_CHUNK_COUNT = 32
+_LEAST_CHUNK_BYTES = 2**18
+_MOST_CHUNK_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -21,14 +25,17 @@ class FileEntry:
 
 def describe_files(capture: Capture, stopping: threading.Event | None = None) -> list[FileEntry]:
     """Gives up once `stopping` is set, as Ctrl-C reaches no other thread and a file can take minutes."""
-    entries, chunk = [], memoryview(bytearray(_CHUNK_BYTES))
+    entries = []
     for path in capture.files:
         with (capture.folder / path).open("rb", buffering=0) as file:
             sha256 = hashlib.sha256()
-            while length := file.readinto(chunk):
+            chunk_bytes = min(
+                max(os.fstat(file.fileno()).st_size // _CHUNK_COUNT, _LEAST_CHUNK_BYTES), _MOST_CHUNK_BYTES
+            )
+            while chunk := file.read(chunk_bytes):
                 if stopping and stopping.is_set():
                     raise UnavailableError(f"stopped while hashing {path}")
-                sha256.update(chunk[:length])
+                sha256.update(chunk)
             entries.append(FileEntry(path, file.tell(), sha256.hexdigest()))
     return entries
 

@@ -76,7 +76,12 @@ def send_folder(client: Client, path: Path, run_name: str | None, progress: Prog
 
 def _ship_all(inventory: Inventory, ship: Callable[[Capture], str], threads: int, progress: Progress) -> dict[str, str]:
     """Sending is the first half of the progress, and parsing the second. Returns labels by digest."""
-    inventory.identify_all(ship, threads, lambda done, total: progress(done // 2, total))
+    try:
+        inventory.start_identifying(ship, threads)
+        inventory.finish_identifying(lambda done, total: progress(done // 2, total))
+    except BaseException:
+        inventory.close()
+        raise
     return inventory.labels()
 
 

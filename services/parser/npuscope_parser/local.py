@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from npuscope.captures.discovery import Capture
 from npuscope.captures.kinds import plain_name
-from npuscope.captures.manifest import capture_digest, describe_files
-from npuscope.ingesting import Ingested, Inventory, Progress, as_text
+from npuscope.ingesting import Ingested, Progress, as_text
 from npuscope.store.schema import captures
 from npuscope.store.store import Store
 from npuscope.store.table_files import lacks_files
@@ -30,15 +29,14 @@ def ingest(
     progress: Progress | None = None,
     helpers: Helpers | None = None,
 ) -> Ingested:
-    inventory = _take_inventory(path)
+    helpers = helpers or Helpers()
+    inventory = helpers.take_inventory(path)
     folder = Folder(as_text(path.resolve()), as_text(inventory.search.root), inventory.labels(), run_name)
     found = inventory.by_digest
     with store.database.reading() as connection:
         stored = parsed_digests(connection, found)
         stored -= _with_lost_files(store, connection, stored)
-    parsed = _parse(
-        store, {digest: found[digest] for digest in found if digest not in stored}, progress, helpers or Helpers()
-    )
+    parsed = _parse(store, {digest: found[digest] for digest in found if digest not in stored}, progress, helpers)
     ingested = store_folder(store, folder, parsed)
     return Ingested(ingested.run, inventory.left_out + ingested.left_out)
 
@@ -47,16 +45,6 @@ def _with_lost_files(store: Store, connection: sa.Connection, digests: Collectio
     """A cleaner of old files can leave the database without the files that it names."""
     rows = connection.execute(sa.select(captures).where(captures.c.digest.in_(digests)))
     return {row.digest for row in rows if lacks_files(store.files, row.digest, row.parser_version, row.row_counts)}
-
-
-def _take_inventory(path: Path) -> Inventory:
-    inventory = Inventory(path)
-
-    def digest(capture: Capture) -> str:
-        return capture_digest(capture.label, describe_files(capture, inventory.stopping))
-
-    inventory.identify_all(digest, len(usable_cpus()))
-    return inventory
 
 
 def _parse(

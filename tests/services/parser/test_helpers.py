@@ -37,7 +37,7 @@ def test_only_small_items_share_a_batch(sizes, core_count):
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core has no helper")
 def test_a_helper_that_started_early_shares_the_work(tmp_path):
     for rank in range(30):
-        (tmp_path / str(rank)).mkdir()
+        (tmp_path / f"profiler_info_{rank}.json").touch()
     with closing(Helpers()) as helpers:
         helpers.expect(tmp_path)
         processes = set(helpers.share_out(process_ids, range(200), [1] * 200))
