@@ -1,5 +1,6 @@
 import json
 import shutil
+import threading
 from contextlib import ExitStack, closing
 
 import pytest
@@ -135,7 +136,7 @@ def test_in_a_folder_of_the_users_own_only_shipped_files_are_deleted(parser, job
 
 
 def test_the_bandwidth_cap_spaces_the_parts(parser, job):
-    class Clock:
+    class Clock(threading.Event):
         waited_s = 0
 
         def wait(self, seconds):
