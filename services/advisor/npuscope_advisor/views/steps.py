@@ -55,7 +55,8 @@ class Steps:
 
     def ranks_over(self, costs: Grid, ratio: float, of: Grid | None = None) -> list[int]:
         """The ranks on which the costs are more than this share of the mean step, or of other times."""
-        return self.ranks_where(self.rank_means(costs) > ratio * self.rank_means(self.length_ns if of is None else of))
+        whole = np.maximum(self.rank_means(self.length_ns if of is None else of), 0)
+        return self.ranks_where(self.rank_means(costs) > ratio * whole)
 
     @cached_property
     def exists(self) -> Mask:

@@ -1,5 +1,6 @@
 """From a run to its causes, in words."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,8 @@ from npuscope_tuner.diagnosis.suspects.compute import compute_suspects
 from npuscope_tuner.diagnosis.suspects.idle import idle_suspects
 from npuscope_tuner.diagnosis.suspects.links import link_suspects
 from npuscope_tuner.diagnosis.waits import trace_waits
+
+logger = logging.getLogger(__name__)
 
 _FINDERS = (compute_suspects, idle_suspects, link_suspects, absent_suspects)
 _SHARED_STEPS = """
@@ -58,6 +61,15 @@ def _diagnose_whole_run(run: RunData) -> _Diagnosis:
 
 
 def _diagnose(run: RunData, steps: Sequence[int]) -> _Diagnosis:
+    try:
+        return _find_causes(run, steps)
+    except (ArithmeticError, LookupError, ValueError) as error:  # Data that misleads it must not cost the report.
+        logger.debug("the diagnosis of %s crashed", run.name, exc_info=True)
+        reason = sentence("skip_crashed", error=f"{type(error).__name__}: {error}".partition("\n")[0])
+        return _Diagnosis([Limit("stragglers", reason, hides_ranks=True)])
+
+
+def _find_causes(run: RunData, steps: Sequence[int]) -> _Diagnosis:
     job = model_job(run, steps)
     if not job or not (job.meetings.size.max() > 1 or job.absentees.own_delay.any()):
         return _Diagnosis([Limit("stragglers", sentence("skip_stragglers"), hides_ranks=True)])

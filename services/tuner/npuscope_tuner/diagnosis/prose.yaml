@@ -118,6 +118,9 @@ damaged:
 skip_stragglers:
   en: "no communication op is shared by two captured ranks. Capture every rank of the job in the same steps."
   zh: "没有任何通信算子同时出现在两个已采集的 rank 上。请在相同的 step 采集作业的所有 rank。"
+skip_crashed:
+  en: "the diagnosis crashed, so its silence means nothing ({error})."
+  zh: "诊断过程崩溃，因此没有结论不代表没有问题（{error}）。"
 skip_missing:
   en: "not captured, so seen only where a captured rank waits for them. Capture every rank."
   zh: "这些 rank 未被采集，只有当已采集的 rank 等待它们时才能被发现。请采集所有 rank。"

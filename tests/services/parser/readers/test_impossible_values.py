@@ -166,3 +166,13 @@ def test_a_device_number_too_large_for_the_api_is_ignored(capture, tmp_path):
 def test_a_text_where_a_time_belongs_is_not_repeated_a_million_times(capture, name):
     set_members(capture / OUTPUT / name, "Transit Time(ms)", "x" * 100)
     assert "could not convert string to float" in damage(capture)
+
+
+@pytest.mark.parametrize("part", ["Computing", "Communication", "Communication(Not Overlapped)", "Free"])
+def test_a_negative_part_of_a_step_is_worked_out_from_the_kernels_instead(capture, clean, part):
+    set_cells(capture / OUTPUT / "step_trace_time.csv", part, "-1e9", 1)
+    assert "such rows of steps (1) are left out" in damage(capture)
+    columns = ("computing_ns", "communication_ns", "exposed_communication_ns", "free_ns")
+    assert decode(capture).rows("steps", *columns)[0] == pytest.approx(
+        decode(clean).rows("steps", *columns)[0], abs=1e4
+    )

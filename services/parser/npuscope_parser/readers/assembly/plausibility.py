@@ -31,6 +31,8 @@ _POSSIBLE = {
     ("_size", "stage_count"): _SIZES,
     _MOMENT_ENDINGS: _MOMENTS,
     ("duration_ns",): range(_LONGEST_NS),
+    # A difference of rounded times can fall just below 0.
+    ("computing_ns", "communication_ns", "free_ns"): range(-1_000, _LONGEST_NS),
     ("_ns",): range(-_LONGEST_NS, _LONGEST_NS),
     ("packet_bytes",): range(2**36),
     ("packet_count",): range(2**20),

@@ -7,7 +7,7 @@ import numpy as np
 
 from npuscope.store.run_data import RunData
 from npuscope.tables.job import RANKS
-from npuscope_tuner.diagnosis.arrays import Ids, group_argmax, group_count, group_ids, ordinals
+from npuscope_tuner.diagnosis.arrays import Ids, group_count, group_ids, ordinals
 from npuscope_tuner.diagnosis.model.ops import Ops
 from npuscope_tuner.layout import rank_places
 
@@ -77,7 +77,7 @@ def components(count: int, linked: Iterable[Sequence[int] | Ids]) -> Ids:
 
 def _repetitions(ops: Ops, kind: Ids) -> Ids:
     """Cuts each rank's ops after the rarest op that every rank repeats equally often, the last if there are several."""
-    signature = group_ids(kind, np.nan_to_num(ops.size).astype(np.int64))
+    signature = group_ids(kind, np.fmax(ops.size, 0).astype(np.int64))
     on_member = group_ids(signature, ops.member)
     count = np.bincount(on_member)[on_member]
     is_regular = (count > 1) & ~ops.is_p2p & (np.bincount(signature)[signature] == count * len(ops.ranks))
@@ -86,5 +86,5 @@ def _repetitions(ops: Ops, kind: Ids) -> Ids:
     rarest = np.flatnonzero(is_regular & (count == count[is_regular].min()))
     closes = signature == signature[rarest[-1]]
     closed = np.cumsum(closes) - closes
-    first_op = group_argmax(ops.member, -ops.start)
-    return np.asarray(np.minimum(closed - closed[first_op][ops.member], count[rarest[-1]] - 1))
+    first_op = np.searchsorted(ops.member, ops.member)
+    return np.asarray(np.minimum(closed - closed[first_op], count[rarest[-1]] - 1))

@@ -52,7 +52,7 @@ def _slowness(job: Job, like: LikeKernels) -> Values:
     norm = job.stage_norm(grid)
     by_total = np.where(like.has_other_work, np.nan, ratio(grid.sum(axis=1), norm.sum(axis=1), np.nan))
     slowness = np.where(np.isnan(like.slowness), by_total, _against_quick_few(job, like.slowness))
-    is_slow = slowness > 1 + max(_LEAST_EXCESS, _OUTLIER_SIGMAS * robust_sigma(slowness))
+    is_slow = job.ops.has_compute & (slowness > 1 + max(_LEAST_EXCESS, _OUTLIER_SIGMAS * robust_sigma(slowness)))
     if is_slow.any() and _is_down_to_samples(job, like, is_slow, ratio(grid, _norm_without(job, grid, is_slow), 1) - 1):
         is_slow[:] = False
     return np.where(is_slow, slowness, 1)
