@@ -39,6 +39,8 @@ class Score:
 
 def score_run(job, run):
     diagnosis = diagnose(run)
+    # A crash names no cause either, and must not pass for the verdict on a healthy job.
+    assert not any("crashed" in each.reason for each in diagnosis.skipped), diagnosis.skipped
     found = [(CauseKind.Name(cause.kind).removeprefix("CAUSE_KIND_"), cause) for cause in diagnosis.causes]
     gains = {kind: cause.recoverable_ns for kind, cause in found}
     step_ns = simulate(job).mean_step_ns

@@ -16,7 +16,7 @@ from npuscope.store.settings import StoreSettings
 from npuscope_cli.mesh import open_mesh
 from npuscope_cli.report import show_report
 from npuscope_cli.simulator import Job, simulate
-from npuscope_parser.parse import load_libraries, parse_capture
+from npuscope_parser.parse import load_libraries, parse_captures
 from tests.fuzz.edits import damaged, renumbered, spliced
 
 SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -72,7 +72,7 @@ def attempts(seeds, work):
             return
         with suppress(NpuscopeError):
             for capture in find_captures(job).captures:
-                json.dumps(parse_capture(capture, "0" * 64, settings).database_rows)
+                json.dumps(parse_captures([("0" * 64, capture)], settings)[0].database_rows)
 
     return attempt
 

@@ -47,10 +47,6 @@ def load_libraries() -> None:
         pass
 
 
-def parse_capture(capture: Capture, digest: str, settings: StoreSettings, threads: int = 1) -> ParsedCapture:
-    return parse_captures([(digest, capture)], settings, threads)[0]
-
-
 def parse_captures(
     captures: Sequence[tuple[str, Capture]], settings: StoreSettings, threads: int = 1
 ) -> list[ParsedCapture]:

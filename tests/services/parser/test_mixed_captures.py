@@ -16,7 +16,7 @@ from npuscope_advisor.advice import advise
 from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_raw, write_text
 from npuscope_parser.derive import pipeline
 from npuscope_parser.local import ingest
-from npuscope_parser.parse import parse_capture, parse_captures
+from npuscope_parser.parse import parse_captures
 from npuscope_parser.storing import scopes
 from npuscope_parser.storing.placement import place_uploads
 from npuscope_parser.storing.records import Upload, add_uploads, record_captures
@@ -80,7 +80,7 @@ def test_a_stray_capture_takes_neither_the_runs_name_nor_its_place_as_the_newest
     captures = {f"{place:064x}": capture for place, capture in enumerate(find_captures(tmp_path / "job").captures)}
     for digest, capture in sorted(captures.items(), key=lambda item: item[1].folder == folders[6]):
         with store.database.writing() as connection:
-            record_captures(connection, [parse_capture(capture, digest, store.settings)])
+            record_captures(connection, parse_captures([(digest, capture)], store.settings))
             add_uploads(connection, scopes.SHARED, [Upload("job", capture.label, digest)])
             place_uploads(connection, scopes.SHARED)
     newest = store.open_run()
@@ -140,7 +140,7 @@ def test_captures_parsed_together_give_what_each_gives_alone(store, data, copy_o
 
     together = parse_captures(named, store.settings)
 
-    assert together == [parse_capture(capture, digest, store.settings) for digest, capture in named]
+    assert together == [parse_captures([each], store.settings)[0] for each in named]
     assert {"ranks" in parsed.database_rows for parsed in together} == {True, False}
 
 

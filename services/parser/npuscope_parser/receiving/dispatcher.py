@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sa
@@ -29,8 +30,11 @@ _MOST_CRASHES = 4
 _MOST_LEASES = 25
 _LONGEST_PARSE_S = 3600
 _RETRY_AFTER_S = 5
-# A worker's next capture is ready before it finishes the last, and one commit serves several.
-_LEASES_PER_WORKER = 5
+# Small captures parse faster together.
+_MOST_IN_BATCH = 8
+_LARGEST_IN_BATCH_BYTES = 5 * 2**20
+# A worker's next task is ready before it finishes the last.
+_TASKS_PER_WORKER = 2
 _BUSY_INTERVAL_S = 0.2
 # While captures keep coming, regrouping takes at most a tenth of the time.
 _REST_PER_PLACING_SECOND = 9
@@ -40,7 +44,9 @@ _BUSY_PLACING_INTERVAL_S = 1
 @dataclass(frozen=True)
 class _Parse:
     row: sa.Row[Any]
+    # Of the whole task, by digest.
     result: Future[Any]
+    has_company: bool
 
 
 class Dispatcher:
@@ -71,13 +77,18 @@ class Dispatcher:
             queue.lease(connection, self._running, 0, begun=-1)
 
     def _has_work_in_hand(self) -> bool:
-        return sum(not parse.result.done() for parse in self._running.values()) > self._capacity
+        return self._task_count() > self._capacity
+
+    def _task_count(self) -> int:
+        return len({parse.result for parse in self._running.values() if not parse.result.done()})
 
     def _record_finished(self) -> None:
         if not (finished := [parse for parse in self._running.values() if parse.result.done()]):
             return
         with self._database.writing() as connection:
             _record(connection, [(parse.row, outcome) for parse in finished if (outcome := _settle(connection, parse))])
+        errors = [result.exception() for result in {parse.result for parse in finished}]
+        metrics.WORKER_CRASHES.inc(sum(bool(error) and not isinstance(error, UnavailableError) for error in errors))
         for parse in finished:
             del self._running[parse.row.digest]
 
@@ -94,24 +105,31 @@ class Dispatcher:
         if depth <= len(self._running):
             return
         self._capacity = self._runner.capacity(PARSE)
-        if (room := self._capacity * _LEASES_PER_WORKER - len(self._running)) <= 0:
+        if (room := self._capacity * _TASKS_PER_WORKER - self._task_count()) <= 0:
             return
+        # A short queue is spread over the workers.
+        batch_size = min(max((depth - len(self._running)) // (self._capacity * _TASKS_PER_WORKER), 1), _MOST_IN_BATCH)
         with self._database.writing() as connection:
-            rows = queue.find_unleased(connection, room, self._running)
+            batches = _batches(queue.find_unleased(connection, room * batch_size, self._running), batch_size)[:room]
+            rows = [row for batch in batches for row in batch]
             queue.lease(connection, [row.digest for row in rows], self._lease_s, begun=1)
             hopeless = [row for row in rows if row.lease_count >= _MOST_LEASES]
             if hopeless:
                 reason = f"the parser stopped each of the {_MOST_LEASES} times that it was reading it"
                 queue.record_outcomes(connection, [_failed(row, reason) for row in hopeless])
-        for row in rows:
-            if row not in hopeless:
-                self._submit(row, alone=depth == 1)
+        for batch in batches:
+            if batch[0] not in hopeless:
+                self._submit(batch, alone=depth == 1)
 
-    def _submit(self, row: sa.Row[Any], *, alone: bool) -> None:
-        payload = {name: getattr(row, name) for name in ("digest", "label", "files", "parts")}
-        payload |= {"prefix": received_prefix(row.digest), "parser_version": PARSER_VERSION, "alone": alone}
+    def _submit(self, rows: list[sa.Row[Any]], *, alone: bool) -> None:
+        captures = [
+            {name: getattr(row, name) for name in ("digest", "label", "files", "parts")}
+            | {"prefix": received_prefix(row.digest)}
+            for row in rows
+        ]
+        payload = {"captures": captures, "parser_version": PARSER_VERSION, "alone": alone}
         result = self._runner.submit(PARSE_RECEIVED, payload, timeout_s=_LONGEST_PARSE_S)
-        self._running[row.digest] = _Parse(row, result)
+        self._running |= {row.digest: _Parse(row, result, has_company=len(rows) > 1) for row in rows}
         result.add_done_callback(lambda _: self._wake())
 
     def _place(self) -> None:
@@ -127,6 +145,17 @@ class Dispatcher:
             place_arrivals(connection)
             self._placing_s = time.monotonic() - started
         self._placed_at = time.monotonic()
+
+
+def _batches(rows: list[sa.Row[Any]], size: int) -> list[list[sa.Row[Any]]]:
+    """A capture that was tried before goes alone, so that one which crashes its worker fails no other."""
+    batches: list[list[sa.Row[Any]]] = []
+    for is_fresh_and_small, like in groupby(
+        rows, lambda row: not row.lease_count and row.size_bytes <= _LARGEST_IN_BATCH_BYTES
+    ):
+        found, count = list(like), size if is_fresh_and_small else 1
+        batches += [found[start : start + count] for start in range(0, len(found), count)]
+    return batches
 
 
 def _record(connection: sa.Connection, outcomes: list[tuple[sa.Row[Any], queue.Outcome]]) -> None:
@@ -148,14 +177,17 @@ def _settle(connection: sa.Connection, parse: _Parse) -> queue.Outcome | None:
     row = parse.row
     fields = {"capture": row.label, "digest": row.digest}
     try:
-        result = parse.result.result()
+        result = parse.result.result()[row.digest]
     except UnavailableError as error:
         logger.warning("parse postponed", extra=fields | {"error": str(error)})
-        queue.lease(connection, [row.digest], _RETRY_AFTER_S, begun=-1)
+        # A try in company counts, so that the next is alone.
+        queue.lease(connection, [row.digest], _RETRY_AFTER_S, begun=0 if parse.has_company else -1)
         return None
     except NpuscopeError as error:
         logger.warning("parse crashed", extra=fields | {"error": str(error)})
-        metrics.WORKER_CRASHES.inc()
+        if parse.has_company:
+            queue.lease(connection, [row.digest], 0)
+            return None
         if queue.count_crash(connection, row.digest) < _MOST_CRASHES and not isinstance(error, TaskTimeoutError):
             return None
         return _failed(row, str(error))

@@ -2,34 +2,46 @@
 
 import time
 from contextlib import closing
-from dataclasses import asdict
+from pathlib import Path
 
 from npuscope.captures.discovery import Capture
 from npuscope.captures.manifest import FileEntry
 from npuscope.errors import UnavailableError
-from npuscope.store.files import capture_prefix, open_files, scratch_folder
+from npuscope.store.files import Files, capture_prefix, open_files, scratch_folder
 from npuscope.store.settings import StoreSettings
 from npuscope.workers.roles import CLEAN_UP, PARSE, usable_cpus
 from npuscope.workers.tasks import Payload, Task
-from npuscope_parser.parse import PARSER_VERSION, load_libraries, parse_capture
+from npuscope_parser.parse import PARSER_VERSION, load_libraries, parse_captures
 from npuscope_parser.receiving.content import Content, stored_parts, write_out
 from npuscope_parser.receiving.settings import Retention
 
 
 def parse_received(payload: Payload) -> Payload:
+    """The outcome of each capture, by digest."""
     started = time.monotonic()
-    settings = StoreSettings.for_server()
-    files, digest = open_files(settings), payload["digest"]
     if payload["parser_version"] != PARSER_VERSION:
         raise UnavailableError("the parser and this worker are of different versions")
-    entries = [FileEntry(**file) for file in payload["files"]]
-    with scratch_folder(settings) as folder:
-        write_out(Content(stored_parts(files, payload["parts"])), entries, folder)
-        capture = Capture(folder, tuple(entry.path for entry in entries), payload["label"])
-        parsed = parse_capture(capture, digest, settings, len(usable_cpus()) if payload["alone"] else 1)
-    kept = [*files.list_tree(f"{capture_prefix(digest)}/{PARSER_VERSION}"), *files.list_tree(payload["prefix"])]
-    stored_bytes = sum(file.size_bytes for file in kept)
-    return {"parsed": asdict(parsed), "stored_bytes": stored_bytes, "seconds": time.monotonic() - started}
+    settings, received = StoreSettings.for_server(), payload["captures"]
+    files = open_files(settings)
+    with scratch_folder(settings) as scratch:
+        captures = [(each["digest"], _written_out(files, each, scratch / each["digest"])) for each in received]
+        parsed = parse_captures(captures, settings, len(usable_cpus()) if payload["alone"] else 1)
+    seconds = (time.monotonic() - started) / len(received)
+    return {
+        each["digest"]: {"parsed": vars(capture), "stored_bytes": _stored_bytes(files, each), "seconds": seconds}
+        for each, capture in zip(received, parsed, strict=True)
+    }
+
+
+def _written_out(files: Files, received: Payload, folder: Path) -> Capture:
+    entries = [FileEntry(**file) for file in received["files"]]
+    write_out(Content(stored_parts(files, received["parts"])), entries, folder)
+    return Capture(folder, tuple(entry.path for entry in entries), received["label"])
+
+
+def _stored_bytes(files: Files, received: Payload) -> int:
+    prefixes = f"{capture_prefix(received['digest'])}/{PARSER_VERSION}", received["prefix"]
+    return sum(file.size_bytes for prefix in prefixes for file in files.list_tree(prefix))
 
 
 def warm_up(_: Payload) -> None:

@@ -1,6 +1,7 @@
 import os
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -55,17 +56,41 @@ def test_a_capture_that_kills_its_worker_fails_alone_and_can_be_sent_again(tmp_p
         assert (parser.store.open_run().ranks, parser.store.open_run().problems) == ([0, 1, 2, 3], [])
 
 
-def test_rows_that_the_database_refuses_fail_only_their_capture(parser, job, monkeypatch):
-    def with_huge_number(payload):
-        result = tasks.parse_received(payload)
-        (row,) = result["parsed"]["database_rows"]["ranks"]
+def with_huge_number(payload):
+    result = tasks.parse_received(payload)
+    for outcome in result.values():
+        (row,) = outcome["parsed"]["database_rows"]["ranks"]
         row["level"] = 2**70 if row["rank"] == 1 else row["level"]
-        return result
+    return result
 
+
+def test_rows_that_the_database_refuses_fail_only_their_capture(parser, job, monkeypatch):
     monkeypatch.setattr(dispatcher, "PARSE_RECEIVED", Task(PARSE, with_huge_number))
     (problem,) = parser.collect(job).problems
     assert "the database refused its rows" in problem.message
     assert parser.store.open_run().ranks == [0, 2, 3]
+
+
+def test_a_capture_that_kills_its_worker_fails_no_other_of_its_batch(tmp_path, job, monkeypatch):
+    monkeypatch.setattr(dispatcher, "PARSE_RECEIVED", Task(PARSE, parse_or_die))
+    runner, batch_sizes = EmbeddedRunner({"parse": replace(PARSE, concurrency=1)}), []
+    submit = runner.submit
+
+    def counting(task, payload, **options):
+        batch_sizes.append(len(payload.get("captures", ())))
+        return submit(task, payload, **options)
+
+    monkeypatch.setattr(runner, "submit", counting)
+    monkeypatch.setattr(runner, "capacity", lambda _: 0)
+    with serving_parser(tmp_path / "server", runner) as parser, ThreadPoolExecutor() as pool:
+        collecting = pool.submit(parser.collect, job)
+        wait_for(lambda: column(parser, received.c.state) == ["queued"] * 4)
+        monkeypatch.setattr(runner, "capacity", lambda _: 1)
+        (problem,) = collecting.result().problems
+        assert "signal 9" in problem.message
+        assert parser.store.open_run().ranks == [0, 2, 3]
+        assert sorted(column(parser, received.c.crash_count)) == [0, 0, 0, 4]
+    assert batch_sizes == [2, 2, 1, 1, 1, 1, 1]
 
 
 def test_a_dead_parsers_lease_lapses_and_one_that_always_lapses_fails(parser, job):
