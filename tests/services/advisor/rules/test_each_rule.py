@@ -220,5 +220,10 @@ def test_a_rule_is_silent_on_a_near_miss(shared_store, case):
     assert _findings(shared_store, case, case.misses) == []
 
 
+def test_a_negative_block_count_says_nothing_of_the_cores(shared_store):
+    (case,) = (case for case in CASES if case.rule == "block-count")
+    assert _findings(shared_store, case, -1) == []
+
+
 def test_every_rule_has_a_case():
     assert {case.rule for case in CASES} == {entry.name for entry in catalog().entries}

@@ -19,7 +19,7 @@ _MEMORY_PIPES = ("cube_mte2", "vector_mte2", "vector_mte3")
 
 def check(context: Context) -> Iterator[Observation]:
     limits, facts = context.thresholds, context.run.database_tables[RANKS]
-    kernels = [kernel for kernel in context.run.derived(Kernels).all if kernel.block_count]
+    kernels = [kernel for kernel in context.run.derived(Kernels).all if (kernel.block_count or 0) > 0]
     headroom = {}
     for column, is_cube in (("cube_core_count", True), ("vector_core_count", False)):
         own = [kernel for kernel in kernels if (kernel.is_cube if is_cube else kernel.is_vector)]
