@@ -13,7 +13,7 @@ from npuscope.errors import UnavailableError
 # A small chunk stays in the processor's cache, but each has to wait for the interpreter lock.
 _CHUNK_COUNT = 32
 _LEAST_CHUNK_BYTES = 2**18
-_MOST_CHUNK_BYTES = 2**23
+_MOST_CHUNK_BYTES = 2**22
 
 
 @dataclass(frozen=True)
