@@ -19,3 +19,8 @@ class LimitError(InvalidInputError):
 
 class UnavailableError(NpuscopeError):
     """A server, disk or store cannot be used now; the same call may work later."""
+
+
+def describe_crash(error: Exception) -> str:
+    """One line on an error that was never meant for the user."""
+    return f"{type(error).__name__}: {error}".partition("\n")[0]

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from npuscope.errors import describe_crash
 from npuscope.store.run_data import RunData
 from npuscope.v1.advisor_pb2 import SEVERITY_INFO, AdviseRequest, AdviseResponse, Evidence, Finding
 from npuscope.v1.run_pb2 import Skipped
@@ -45,7 +46,7 @@ def advise(run: RunData, request: AdviseRequest | None = None) -> AdviseResponse
             results += _check(run, entry, ranks, thresholds[entry.name], code) if ranks else []
         except Exception as error:  # One rule must not cost the others.
             logger.debug("rule %s crashed", entry.name, exc_info=True)
-            reason = phrases(code)["crashed"].format(error=f"{type(error).__name__}: {error}".partition("\n")[0])
+            reason = phrases(code)["crashed"].format(error=describe_crash(error))
             response.skipped.add(name=entry.name, reason=reason)
     for name, problem in chosen.broken.items():
         response.skipped.add(name=name, reason=phrases(code)["not_loaded"].format(error=problem))

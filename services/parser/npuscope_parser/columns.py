@@ -79,7 +79,7 @@ def map_labels(column: Column, convert: Callable[[Any], str | None]) -> pa.Array
     """Converts each distinct value once."""
     labels = encoded(column)
     converted = pa.array([convert(text) for text in labels.dictionary.to_pylist()], pa.string()).dictionary_encode()
-    return pc.call_function("take", [converted, labels.indices])
+    return converted.take(labels.indices)
 
 
 def matches(column: Column, pattern: str) -> Mask:

@@ -6,7 +6,7 @@ import pyarrow as pa
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.host import HOST_SPANS, STALLS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import bounds, matches, one_of, take, union, where
+from npuscope_parser.columns import bounds, matches, one_of, starts_of_runs, take, union, where
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.step_numbers import step_on_host
 from npuscope_parser.readers.assembly import CaptureData
@@ -37,7 +37,7 @@ def _outermost(spans: pa.Table, kind: str, data: CaptureData, activity: Activity
     nest[order] = np.cumsum(np.append(False, starts[order][1:] >= np.maximum.accumulate(ends[order])[:-1]))
     is_frame = ~matches(spans["name"], _PROFILER_RANGE)
     best_first = np.lexsort((starts - ends, is_frame, nest))
-    stalls = take(spans, best_first[np.diff(nest[best_first], prepend=-1) != 0])
+    stalls = take(spans, best_first[starts_of_runs(nest[best_first])])
     starts, ends = bounds(stalls)
     return STALLS.of(
         {name: stalls[name] for name in ("name", "stack", "start_ns", "duration_ns")}

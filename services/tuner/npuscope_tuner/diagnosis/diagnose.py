@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from npuscope.errors import describe_crash
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
 from npuscope.v1.diagnosis_pb2 import Cause, CauseKind, DiagnoseResponse, Replay, Wait
@@ -65,7 +66,7 @@ def _diagnose(run: RunData, steps: Sequence[int]) -> _Diagnosis:
         return _find_causes(run, steps)
     except (ArithmeticError, LookupError, ValueError) as error:  # Data that misleads it must not cost the report.
         logger.debug("the diagnosis of %s crashed", run.name, exc_info=True)
-        reason = sentence("skip_crashed", error=f"{type(error).__name__}: {error}".partition("\n")[0])
+        reason = sentence("skip_crashed", error=describe_crash(error))
         return _Diagnosis([Limit("stragglers", reason, hides_ranks=True)])
 
 

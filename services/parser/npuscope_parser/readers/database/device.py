@@ -17,7 +17,7 @@ from npuscope.tables.device import (
     PIPE_RATIOS,
 )
 from npuscope.tables.schema import Table
-from npuscope_parser.columns import by_start, map_labels, matches, one_of, with_known
+from npuscope_parser.columns import by_start, map_labels, matches, one_of, where, with_known
 from npuscope_parser.readers.database.sqlite_file import SqliteFile
 from npuscope_parser.readers.values import KERNEL_CORES, id_or_null
 
@@ -80,7 +80,7 @@ def device_tables(database: SqliteFile, tasks: pa.Table, ops: pa.Table, device_i
         types = database.text(others["type"])
         columns = {name: others[name] for name in (*_SPAN, "stream")} | {"name": types, "task_type": types}
         # A mixed kernel has a second task that wraps it.
-        tables[DEVICE_TASKS] = DEVICE_TASKS.of(columns).filter(~one_of(types, KERNEL_CORES))
+        tables[DEVICE_TASKS] = where(DEVICE_TASKS.of(columns), ~one_of(types, KERNEL_CORES))
     if len(comm_tasks := _comm_tasks(database, tasks)):
         tables[COMM_TASKS] = comm_tasks
     clock = database.integers("AICORE_FREQ", device="deviceId", start_ns="timestampNs", clock_mhz="freq")
@@ -130,7 +130,7 @@ def _kernels(database: SqliteFile, tasks: pa.Table) -> tuple[pa.Table, pa.Chunke
         | _counters(database, tasks["task"])
     )
     is_op = matches(kernels["name"], "^hcom_") & ~matches(kernels["name"], COMMUNICATION_KERNEL)
-    return kernels.filter(~is_op), all_details["task"]
+    return where(kernels, ~is_op), all_details["task"]
 
 
 def _counters(database: SqliteFile, task_ids: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:

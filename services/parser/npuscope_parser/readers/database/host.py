@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.schema import LABEL, Table
-from npuscope_parser.columns import Column, map_labels, matches, one_of, to_numpy
+from npuscope_parser.columns import Column, map_labels, matches, one_of, to_numpy, where
 from npuscope_parser.readers.database.device import read_spans
 from npuscope_parser.readers.database.sqlite_file import SqliteFile
 from npuscope_parser.readers.values import without_line_breaks
@@ -35,7 +35,7 @@ def host_tables(database: SqliteFile, device_work: Sequence[pa.Table]) -> dict[T
         _spans(marks, kind=_repeated("op", marks), name=database.text(marks["name"])),
         _spans(collections, kind=_repeated("gc", collections), name=_repeated("GC", collections)),
     ]
-    launches = _launches(database, calls.filter(one_of(framework["kind"], ["op"])), device_work)
+    launches = _launches(database, where(calls, one_of(framework["kind"], ["op"])), device_work)
     return {table: rows for table, rows in ((HOST_SPANS, pa.concat_tables(parts)), (LAUNCHES, launches)) if len(rows)}
 
 

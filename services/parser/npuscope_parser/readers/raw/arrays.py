@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from npuscope_parser.columns import from_numpy
+
 Array: TypeAlias = NDArray[Any]
 
 NO_ROW = -1
@@ -41,7 +43,7 @@ def pick(values: Array, rows: Array, missing: Any = NO_ROW) -> Array:
 
 def take(values: pa.Array, rows: Array) -> pa.Array:
     """As `pick`, with null for a missing row."""
-    return values.take(pa.array(rows, pa.int64(), mask=rows < 0))
+    return values.take(from_numpy(rows))
 
 
 def find(keys: Array, wanted: Array) -> Array:

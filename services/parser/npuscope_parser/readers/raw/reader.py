@@ -53,8 +53,9 @@ def read(source: Source) -> Reading:
             return Reading({}, [(source.folder, str(error))])
     tables: Tables = {}
     facts: dict[str, Any] = {}
-    for strategy in filter(None, map(read_strategy, filter(None, (host, device)))):
-        tables, facts = dict(strategy.tables), dict(strategy.facts)
+    for folder in filter(None, (host, device)):
+        if strategy := read_strategy(folder):
+            tables, facts = dict(strategy.tables), dict(strategy.facts)
     framework = _read_framework(source, framework_paths, host, problems)
     spans = list(framework.spans)
     try:

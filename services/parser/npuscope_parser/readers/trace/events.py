@@ -114,10 +114,8 @@ def _sort_batch(batch: pa.RecordBatch, dialect: Dialect) -> Iterator[tuple[str, 
         starts = microseconds_to_ns(batch["ts"])
     except pa.ArrowInvalid:
         is_time = pc.fill_null(pc.match_substring_regex(batch["ts"], _TIME), True)
-        starts, place = (
-            microseconds_to_ns(pc.if_else(is_time, batch["ts"], None)),
-            np.where(is_time, place, len(sorts) - 1),
-        )
+        starts = microseconds_to_ns(pc.if_else(is_time, batch["ts"], None))
+        place = np.where(is_time, place, list(sorts).index(DAMAGED))
     timed = batch.append_column("start_ns", starts)
     for index, (sort, names) in enumerate(sorts.items()):
         rows = take(timed.select(names), (place == index).nonzero()[0])

@@ -21,24 +21,16 @@ from npuscope_parser.readers.values import choose_device, count_or_none
 
 _HEADER_KEYS = ("schemaVersion", "deviceProperties", "computeProperties", "distributedInfo")
 _SIGNATURE = re.compile(rb'"External id"', re.IGNORECASE)
-_ARGS = (
-    *("Call stack", "Input Dims", "Input type", "device", "stream", "correlation", "Collective name", "Seq", "dtype"),
-    *(
-        "Process Group Name",
-        "Process Group Description",
-        "Process Group Ranks",
-        "In msg nelems",
-        "Dst Rank",
-        "Src Rank",
-    ),
-)
+_WORK_ARGS = ("Call stack", "Input Dims", "Input type", "device", "stream", "correlation")
+_COLLECTIVE_ARGS = ("Collective name", "Seq", "dtype", "In msg nelems", "Dst Rank", "Src Rank")
+_GROUP_ARGS = ("Process Group Name", "Process Group Description", "Process Group Ranks")
 
 # The first categories of each kind are today's, and the capitalised ones those of 2021.
 DIALECT = Dialect(
     {
         **dict.fromkeys(("ph", "name", "cat", "ts", "tid"), "VARCHAR"),
         "dur": "DOUBLE",
-        "args": dict.fromkeys(_ARGS, "VARCHAR"),
+        "args": dict.fromkeys((*_WORK_ARGS, *_COLLECTIVE_ARGS, *_GROUP_ARGS), "VARCHAR"),
     },
     """
     SELECT * FROM (

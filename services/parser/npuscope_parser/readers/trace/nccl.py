@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from npuscope.groups import encode_members, group_key
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.job import GROUPS
-from npuscope_parser.columns import bounds, by_start, from_numpy, map_labels, matches, one_of, to_numpy
+from npuscope_parser.columns import bounds, by_start, from_numpy, map_labels, matches, one_of, to_numpy, where
 from npuscope_parser.readers.values import count_or_none
 
 # The first pattern that fits a call's or kernel's name gives its type.
@@ -103,7 +103,7 @@ def _op_type(name: str) -> str | None:
 
 def _launching_calls(launches: pa.Table, host: pa.Table) -> pa.ChunkedArray:
     """The name of the `nccl:` range in which each kernel was launched."""
-    calls = host.select(["name", "thread", "start_ns", "duration_ns"]).filter(matches(host["name"], "^nccl:"))
+    calls = where(host.select(["name", "thread", "start_ns", "duration_ns"]), matches(host["name"], "^nccl:"))
     calls = by_start(calls)
     (starts, ends), threads = bounds(calls), to_numpy(calls["thread"])
     moments, launch_threads = to_numpy(launches["host_ns"]), to_numpy(launches["thread"])
