@@ -176,3 +176,13 @@ def test_a_negative_part_of_a_step_is_worked_out_from_the_kernels_instead(captur
     assert decode(capture).rows("steps", *columns)[0] == pytest.approx(
         decode(clean).rows("steps", *columns)[0], abs=1e4
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "is_reported"), [("-nan", False), ("NAN", False), ("inf", True), ("-5", True), ("85", True)]
+)
+def test_a_ratio_that_cannot_be_true_is_unknown_and_its_kernel_stays(capture, clean, text, is_reported):
+    set_cells(capture / OUTPUT / "kernel_details.csv", "aic_mac_ratio", text, 10**6)
+    durations = decode(clean).rows("kernels", "duration_ns")
+    assert decode(capture).rows("kernels", "duration_ns", "cube_mac_ratio") == [(*row, None) for row in durations]
+    assert (f"impossible cube_mac_ratio ({text})" in damage(capture)) == is_reported

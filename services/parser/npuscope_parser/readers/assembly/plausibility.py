@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,13 +14,15 @@ from npuscope.store.consistency import CLOCK_SLACK_NS
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.job import RANKS
-from npuscope.tables.schema import INTEGER, Table
+from npuscope.tables.schema import INTEGER, REAL, Table
 from npuscope_parser.columns import extremes
 
 _TIMED_TABLES = (KERNELS, COMM_OPS)
 _LONGEST_NS = 30 * 86_400 * 10**9
 _LONGEST_TEXT_BYTES = 255
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+# Leaves room for a counter that overshoots, and none for a percentage.
+_MOST_RATIO = 2
 _RANKS = range(MOST_RANKS)
 _SIZES = range(MOST_RANKS + 1)
 # Up to the year 2116, so that two can be added.
@@ -50,7 +53,26 @@ def plausible_rows(table: Table, rows: pa.Table) -> tuple[pa.Table, list[str]]:
         found = f"has an impossible {name} ({rows[name].filter(wrong)[0].as_py()})"
         messages.append(f"{found}; such rows of {table.name} ({pc.sum(wrong).as_py():,}) are left out")
         rows = rows.filter(pc.invert(wrong))
+    for name in _ratio_columns(table):
+        rows, wrong_ratios = _without_wrong_ratios(table, rows, name)
+        if len(wrong_ratios):
+            found = f"has an impossible {name} ({wrong_ratios[0]:g})"
+            messages.append(f"{found}; such values ({len(wrong_ratios):,}) count as unknown")
     return rows, messages
+
+
+@cache
+def _ratio_columns(table: Table) -> list[str]:
+    return [column.name for column in table.columns if column.type == REAL and column.name.endswith("_ratio")]
+
+
+def _without_wrong_ratios(table: Table, rows: pa.Table, name: str) -> tuple[pa.Table, np.ndarray]:
+    """The row's times still hold. NaN, the result of 0 in 0 cycles, is unknown without being wrong."""
+    ratios = np.asarray(rows[name])
+    is_unknown = ~((ratios >= 0) & (ratios <= _MOST_RATIO))
+    if np.count_nonzero(is_unknown) == rows[name].null_count:
+        return rows, ratios[:0]
+    return table.with_column(rows, name, pa.array(ratios, mask=is_unknown)), ratios[is_unknown & ~np.isnan(ratios)]
 
 
 def plausible_facts(facts: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
