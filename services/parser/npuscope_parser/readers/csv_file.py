@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial, reduce
@@ -24,6 +25,7 @@ _MOST_LINES_ABOVE_HEADER = 20
 _LONGEST_HEADER = 2**22
 _MISSING = pa.array(["", "N/A", "n/a", "NA", "nan", "NaN", "None"])
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_UNEVEN_ROW = re.compile(r"CSV parse error: (Row #\d+: )?Expected \d+ columns")
 _NOT_UTF8 = "\N{REPLACEMENT CHARACTER}"
 _NULL_TEXT = pa.scalar(None, pa.string())
 # A spreadsheet keeps 15 digits, which is tens of microseconds, or writes 1.76425E+15.
@@ -157,13 +159,19 @@ def _read_cells(path: Path, layout: Layout, places: list[str]) -> tuple[pa.Table
         return "skip"
 
     names = [str(place) for place in range(len(layout.header))]
-    # Skipped after the names are given, so that a file which ends with its header has no rows instead of an error.
-    cells = arrow_csv.read_csv(
-        pa.BufferReader(content),
-        arrow_csv.ReadOptions(use_threads=False, column_names=names, skip_rows_after_names=layout.line_count),
-        arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip),
-        arrow_csv.ConvertOptions(include_columns=places, column_types=dict.fromkeys(names, pa.string())),
-    )
+    try:
+        # Skipped after the names are given, so that a file which ends with its header has no rows instead of an error.
+        cells = arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(use_threads=False, column_names=names, skip_rows_after_names=layout.line_count),
+            arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip),
+            arrow_csv.ConvertOptions(include_columns=places, column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        # Arrow swallows a signal to stop that arrives in `skip`, and blames the row.
+        if _UNEVEN_ROW.match(str(error)):
+            raise KeyboardInterrupt from error
+        raise
     return cells, len(uneven), content == stored
 
 

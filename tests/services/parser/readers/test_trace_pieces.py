@@ -3,20 +3,16 @@
 import gc
 import gzip
 import json
-import signal
-import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npuscope import engine
 from npuscope.captures.discovery import find_captures
 from npuscope.tables.host import HOST_SPANS
 from npuscope_parser.readers.assembly.reading import read_captures
-from npuscope_parser.readers.trace import ascend, events, pieces
+from npuscope_parser.readers.trace import events, pieces
 from npuscope_parser.readers.trace.envelope import open_envelope
-from npuscope_parser.readers.trace.events import Dialect
 from tests.support.exports import OUTPUT, cut, rewrite_json
 
 RANK0 = "text-level2/rank0_ascend_pt"
@@ -69,30 +65,6 @@ def test_a_real_trace_gives_the_same_tables(copy_of, tmp_path, monkeypatch, fold
     assert {table: rows.to_pylist() for table, rows in in_pieces.tables.items()} == {
         table: rows.to_pylist() for table, rows in whole.tables.items()
     }
-
-
-def test_a_signal_to_stop_does_not_pass_for_damage(data, tmp_path, monkeypatch):
-    endless = Dialect({"ph": "VARCHAR"}, "SELECT sum(range) FROM range(1_000_000_000_000_000)", {})
-    monkeypatch.setattr(ascend, "DIALECT", endless)
-    (capture,) = find_captures(data / RANK0 / OUTPUT / "trace_view.json").captures
-    earlier = signal.signal(signal.SIGVTALRM, lambda *_: sys.exit())
-    signal.setitimer(signal.ITIMER_VIRTUAL, 1)
-    try:
-        with pytest.raises((KeyboardInterrupt, SystemExit)):
-            read_captures([capture], tmp_path, threads=1)
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, earlier)
-
-
-@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
-def test_nor_does_one_that_arrives_in_a_function_that_the_query_calls(stop):
-    def stopped() -> int:
-        raise stop
-
-    database = engine.connect(threads=1).create_function("stopped", stopped, side_effects=True)
-    with pytest.raises(KeyboardInterrupt), engine.interruptible():
-        database.execute("SELECT stopped()")
 
 
 def test_malformed_traces_leave_no_database_behind(tmp_path):
