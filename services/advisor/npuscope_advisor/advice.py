@@ -19,8 +19,8 @@ from npuscope_advisor.views.steps import Steps
 logger = logging.getLogger(__name__)
 
 _MOST_EXAMPLES = 5
-# A summary explains its estimate when the job gains less than this share of what a rank saves.
-_ABSORBED_RATIO = 0.75
+# A summary explains its estimate when the job's gain, or what a rank saves, is under this share of the other.
+_UNLIKE_RATIO = 0.75
 # A suggestion whose key starts so is left out for GPU ranks.
 _ASCEND_PREFIX = "ascend_"
 
@@ -82,8 +82,11 @@ def _word(context: Context, entry: Entry, found: Observation, ranks: list[int], 
     summary, gain_ns = fill(text.summaries[found.variant], found.figures, found.words), 0.0
     if found.savings_ns is not None and not found.is_symptom:
         gain_ns, saving_ns = job_gain_ns(run, found.savings_ns, context.ranks), steps.mean(found.savings_ns, ranks)
-        if len(run.ranks) > 1 and gain_ns < _ABSORBED_RATIO * min(saving_ns, steps.mean(steps.length_ns, run.ranks)):
-            summary += fill(phrases(code)["absorbed"], {"saving_ns": saving_ns, "gain_ns": gain_ns}, {})
+        estimates = {"saving_ns": saving_ns, "gain_ns": gain_ns}
+        if len(run.ranks) > 1 and gain_ns < _UNLIKE_RATIO * min(saving_ns, steps.mean(steps.length_ns, run.ranks)):
+            summary += fill(phrases(code)["absorbed"], estimates, {})
+        elif len(ranks) > 1 and saving_ns < _UNLIKE_RATIO * gain_ns:
+            summary += fill(phrases(code)["amplified"], estimates, {})
     keys = list(text.suggestions if found.suggestions is None else found.suggestions)
     if run.derived(gpu_ranks).issuperset(ranks):
         keys = [key for key in keys if not key.startswith(_ASCEND_PREFIX)]

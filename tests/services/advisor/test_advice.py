@@ -46,6 +46,13 @@ def test_time_that_a_rank_would_spend_waiting_is_not_won_back(shared_store, rank
     assert ("waiting for other ranks" in finding.summary) == (expected_ms < 30)
 
 
+def test_a_gain_above_the_mean_saving_is_explained(shared_store):
+    (finding,) = findings(shared_store, "slow-dataloader", rank(60, 30), rank(12, 30))
+    # Once both are fixed, they arrive at 31 ms instead of 91 and 43.
+    assert gain_ms(finding) == 60
+    assert "36 ms a step on average but the job 60 ms" in finding.summary
+
+
 @settings(max_examples=8)
 @given(st.lists(st.tuples(st.integers(0, 90), st.integers(1, 900)), min_size=1, max_size=4))
 def test_no_estimate_exceeds_the_step(shared_store, calls):
