@@ -16,9 +16,9 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069
 
 
 def to_json(message: Message) -> bytes:
-    """Protobuf's JSON form, with the protos' field names and default values."""
+    """Protobuf's JSON form, with the protos' field names and default values. Sorted, as a map has no fixed order."""
     fields = MessageToDict(message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)
-    return orjson.dumps(fields, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    return orjson.dumps(fields, option=orjson.OPT_SORT_KEYS | orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
 
 def print_json(message: Message) -> None:

@@ -40,6 +40,12 @@ def test_json_has_the_fields_that_scripts_rely_on(data, stored):
     assert {"findings", "problems", "skipped"} <= report.keys()
 
 
+def test_a_map_in_the_json_has_one_order(data, stored):
+    figures = [list(each["figures"]) for each in stored("analyze", data / "text-level2", "--json").json["findings"]]
+    assert max(map(len, figures)) > 3
+    assert figures == list(map(sorted, figures))
+
+
 def test_the_first_screen_gives_the_verdict_on_a_partial_capture(data, stored):
     screen = first_screen(stored("analyze", data / "text-level2", terminal_columns=100))
 
