@@ -1,7 +1,7 @@
 """Gives a command its services: those at --server, or else the same code in this process."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -55,15 +55,13 @@ def open_mesh(
     elif tuner or advisor:
         raise InvalidInputError("--tuner and --advisor need --server, the parser's address")
     else:
-        from npuscope_parser.helpers import Helpers
+        from npuscope_parser.head_start import HeadStart
 
-        with closing(Helpers()) as helpers:
-            if for_path:
-                helpers.expect(for_path)
+        with closing(HeadStart(for_path)) if for_path else nullcontext() as head_start:
             from npuscope_cli.serving.readers import advisor_side, tuner_side
             from npuscope_parser.local import ingest
             from npuscope_parser.service import parser_service
 
             with closing(open_store(data_dir)) as store:
                 client = Client.in_process([parser_service(store), *tuner_side(store), *advisor_side(store)])
-                yield Mesh(client, partial(ingest, store, helpers=helpers))
+                yield Mesh(client, partial(ingest, store, head_start=head_start))

@@ -6,13 +6,10 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import chain
-from pathlib import Path
 from typing import TypeVar
 
-from npuscope.captures.manifest import capture_digest, describe_files
-from npuscope.ingesting import Inventory
 from npuscope.workers.roles import usable_cpus
 
 Item = TypeVar("Item")
@@ -30,23 +27,14 @@ class Helpers:
     def __init__(self) -> None:
         self._count = len(usable_cpus()) - 1
         self._processes: Executor | None = None
-        self._expected: dict[Path, Inventory] = {}
 
-    def expect(self, path: Path) -> None:
-        """Hashes the captures while the caller loads its libraries. For a wide folder, a helper loads its own."""
-        if self._count and sum(1 for _ in path.glob("*")) >= _CAPTURES_WORTH_PROCESSES:
+    def prepare(self, item_count: int, warm_up: Callable[[], None]) -> None:
+        """Starts a process early, if that many items will need one."""
+        if self._count and item_count >= _CAPTURES_WORTH_PROCESSES:
             # Making the pool would lift the hold.
             pool = self._start_processes()
             with _interrupts_held():
-                pool.submit(_load_libraries)
-        self._start_hashing(path)
-
-    def take_inventory(self, path: Path) -> Inventory:
-        if path not in self._expected:
-            self._start_hashing(path)
-        with closing(self._expected.pop(path)) as inventory:
-            inventory.finish_identifying()
-        return inventory
+                pool.submit(warm_up)
 
     def share_out(
         self, work: Callable[[list[Item]], list[T]], items: Sequence[Item], sizes_bytes: Sequence[int]
@@ -76,17 +64,9 @@ class Helpers:
             self.close()
 
     def close(self) -> None:
-        while self._expected:
-            self._expected.popitem()[1].close()
         if self._processes:
             self._processes.shutdown(wait=False, cancel_futures=True)
         self._processes = None
-
-    def _start_hashing(self, path: Path) -> None:
-        inventory = self._expected[path] = Inventory(path)
-        inventory.start_identifying(
-            lambda capture: capture_digest(capture.label, describe_files(capture, inventory.stopping)), self._count + 1
-        )
 
     def _start_processes(self) -> Executor:
         self._processes = self._processes or ProcessPoolExecutor(
@@ -106,12 +86,6 @@ def _batches(items: Sequence[Item], sizes_bytes: Sequence[int], core_count: int)
         batches[-1].append(item)
         room, room_bytes = room - 1, room_bytes - size_bytes
     return batches
-
-
-def _load_libraries() -> None:
-    from npuscope_parser.parse import load_libraries
-
-    load_libraries()
 
 
 @contextmanager

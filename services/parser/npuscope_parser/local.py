@@ -1,7 +1,7 @@
 """Reads the captures under a path into the store, in place and without a server."""
 
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from npuscope.store.schema import captures
 from npuscope.store.store import Store
 from npuscope.store.table_files import lacks_files
 from npuscope.workers.roles import usable_cpus
+from npuscope_parser.head_start import HeadStart
 from npuscope_parser.helpers import Helpers
 from npuscope_parser.parse import ParsedCapture, parse_captures
 from npuscope_parser.storing.folders import Folder, store_folder
@@ -27,17 +28,22 @@ def ingest(
     path: Path,
     run_name: str | None = None,
     progress: Progress | None = None,
-    helpers: Helpers | None = None,
+    head_start: HeadStart | None = None,
 ) -> Ingested:
-    helpers = helpers or Helpers()
-    inventory = helpers.take_inventory(path)
-    folder = Folder(as_text(path.resolve()), as_text(inventory.search.root), inventory.labels(), run_name)
+    with closing(head_start if head_start and head_start.path == path else HeadStart(path)) as begun:
+        begun.inventory.finish_identifying()
+        return _ingest(store, begun, run_name, progress)
+
+
+def _ingest(store: Store, begun: HeadStart, run_name: str | None, progress: Progress | None) -> Ingested:
+    inventory = begun.inventory
+    folder = Folder(as_text(begun.path.resolve()), as_text(inventory.search.root), inventory.labels(), run_name)
     found = inventory.by_digest
     with store.database.reading() as connection:
         stored = parsed_digests(connection, found)
         stored -= _with_lost_files(store, connection, stored)
-    parsed = _parse(store, {digest: found[digest] for digest in found if digest not in stored}, progress, helpers)
-    ingested = store_folder(store, folder, parsed)
+    unparsed = {digest: found[digest] for digest in found if digest not in stored}
+    ingested = store_folder(store, folder, _parse(store, unparsed, progress, begun.helpers))
     return Ingested(ingested.run, inventory.left_out + ingested.left_out)
 
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from npuscope_parser.head_start import HeadStart
 from npuscope_parser.helpers import Helpers, _batches
 
 MIB = 2**20
@@ -38,8 +39,7 @@ def test_only_small_items_share_a_batch(sizes, core_count):
 def test_a_helper_that_started_early_shares_the_work(tmp_path):
     for rank in range(30):
         (tmp_path / f"profiler_info_{rank}.json").touch()
-    with closing(Helpers()) as helpers:
-        helpers.expect(tmp_path)
-        processes = set(helpers.share_out(process_ids, range(200), [1] * 200))
+    with closing(HeadStart(tmp_path)) as begun:
+        processes = set(begun.helpers.share_out(process_ids, range(200), [1] * 200))
     assert os.getpid() in processes
     assert len(processes) > 1
