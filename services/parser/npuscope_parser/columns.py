@@ -70,6 +70,11 @@ def take(values: pa.Table | Column, rows: NDArray[np.integer[Any]]) -> Any:
     return pc.call_function("take", [values, pa.array(rows)])
 
 
+def take_or_null(values: pa.Table | Column, rows: Times) -> Any:
+    """Null where a row is negative."""
+    return values.take(from_numpy(rows))
+
+
 def one_of(column: Column, values: Collection[str]) -> Mask:
     """For a column with few distinct texts."""
     return _by_label(column, lambda labels: [label in values for label in labels.to_pylist()])

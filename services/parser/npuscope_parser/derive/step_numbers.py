@@ -11,7 +11,7 @@ from npuscope.tables.communication import COMM_OPS, LINKS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.steps import ITERATIONS, STEPS
-from npuscope_parser.columns import aggregate, bounds, from_numpy, matches, to_numpy, where, with_known
+from npuscope_parser.columns import aggregate, bounds, matches, take_or_null, to_numpy, where, with_known
 from npuscope_parser.readers.assembly import CaptureData
 from npuscope_parser.readers.assembly.combining import first_known
 
@@ -127,4 +127,4 @@ def _step_in_windows(steps: pa.Table, opens: Times, closes: Times, times: Times)
     order = np.argsort(opens, kind="stable")
     place = np.searchsorted(opens[order], times, side="right") - 1
     row = np.where((times >= 0) & (place >= 0) & (times <= closes[order[place]]), order[place], -1)
-    return steps["step"].take(from_numpy(row))
+    return take_or_null(steps["step"], row)

@@ -1,12 +1,11 @@
 """Splits each step into compute, communication and idle time, where the export has not."""
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import bounds, starts_of_runs, to_numpy, union, with_known
+from npuscope_parser.columns import aggregate, bounds, to_numpy, union, with_known
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.readers.assembly import CaptureData
 
@@ -38,8 +37,5 @@ def time_steps(data: CaptureData, activity: Activity | None) -> None:
 
 def _spans(events: pa.Table) -> pa.Table:
     starts, ends = bounds(events)
-    step = to_numpy(events["step"])
-    order = step.argsort(kind="stable")
-    firsts = starts_of_runs(step[order]).nonzero()[0]
-    first_ns, last_ns = np.minimum.reduceat(starts[order], firsts), np.maximum.reduceat(ends[order], firsts)
-    return STEPS.of({"step": step[order[firsts]], "start_ns": first_ns, "end_ns": last_ns})
+    spans = pa.table({"step": events["step"], "start_ns": starts, "end_ns": ends})
+    return STEPS.of(aggregate(spans, ["step"], start_ns="min", end_ns="max").sort_by("step"))

@@ -8,8 +8,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from npuscope_parser.columns import from_numpy
-
 Array: TypeAlias = NDArray[Any]
 
 NO_ROW = -1
@@ -39,11 +37,6 @@ class Spans(Columns):
 def pick(values: Array, rows: Array, missing: Any = NO_ROW) -> Array:
     """The value at each row of a join."""
     return np.concatenate([values, np.array([missing], values.dtype)])[rows]
-
-
-def take(values: pa.Array, rows: Array) -> pa.Array:
-    """As `pick`, with null for a missing row."""
-    return values.take(from_numpy(rows))
 
 
 def find(keys: Array, wanted: Array) -> Array:

@@ -13,7 +13,16 @@ import pyarrow.compute as pc
 from npuscope.groups import encode_members, group_key
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.job import GROUPS
-from npuscope_parser.columns import bounds, by_start, from_numpy, map_labels, matches, one_of, to_numpy, where
+from npuscope_parser.columns import (
+    bounds,
+    by_start,
+    map_labels,
+    matches,
+    one_of,
+    take_or_null,
+    to_numpy,
+    where,
+)
 from npuscope_parser.readers.values import count_or_none
 
 # The first pattern that fits a call's or kernel's name gives its type.
@@ -113,7 +122,7 @@ def _launching_calls(launches: pa.Table, host: pa.Table) -> pa.ChunkedArray:
         call = own[np.maximum(np.searchsorted(starts[own], moments, side="right") - 1, 0)]
         inside = (launch_threads == thread) & (starts[call] <= moments) & (moments <= ends[call])
         call_of_kernel[inside] = call[inside]
-    return calls["name"].take(from_numpy(call_of_kernel))
+    return take_or_null(calls["name"], call_of_kernel)
 
 
 def _process_groups(

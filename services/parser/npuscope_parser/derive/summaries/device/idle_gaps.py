@@ -8,7 +8,7 @@ from npuscope.tables.device import KERNELS
 from npuscope.tables.device_summaries import IDLE_GAPS
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import bounds, from_numpy, matches, take, to_numpy, where
+from npuscope_parser.columns import bounds, matches, take, take_or_null, to_numpy, where
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.summaries._buckets import Buckets
 from npuscope_parser.derive.summaries._timeline import timed_steps, unexplained_idle
@@ -63,7 +63,7 @@ def _covering_calls(spans: pa.Table, starts: Times, ends: Times) -> pa.Table:
         fitting = np.flatnonzero((2 * covered >= durations[gap]) & (lengths <= _WIDEST_CALL_FACTOR * durations[gap]))
         if len(fitting) and durations[gap] >= _LONG_GAP_NS:
             found[gap] = fitting[np.argmin(lengths[fitting])]
-    return spans.take(from_numpy(found))
+    return take_or_null(spans, found)
 
 
 SUMMARY = Summary(IDLE_GAPS, needs=(KERNELS, STEPS), build=build)

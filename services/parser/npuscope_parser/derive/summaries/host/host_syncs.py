@@ -9,7 +9,7 @@ from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.host_summaries import HOST_SYNCS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import bounds, by_start, from_numpy, take, to_numpy
+from npuscope_parser.columns import bounds, by_start, take, take_or_null, to_numpy
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.step_numbers import step_on_host
 from npuscope_parser.derive.summaries._buckets import Buckets, codes_of
@@ -34,7 +34,7 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
     syncs = by_start(syncs)
     starts, ends = bounds(syncs)
     reads = outermost(spans_named(data, _READ, "stack"))
-    callers = reads.take(from_numpy(_enclosing(reads, syncs)))
+    callers = take_or_null(reads, _enclosing(reads, syncs))
     names = pc.coalesce(callers["name"].cast(pa.string()), syncs["name"].cast(pa.string()))
     steps = step_on_host(data.tables[STEPS], starts)
     sites = Buckets([codes_of(steps), codes_of(names), codes_of(callers["stack"])], ends - starts)

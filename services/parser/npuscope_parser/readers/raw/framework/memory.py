@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from npuscope.tables.device import ALLOCATIONS, MEMORY
 from npuscope.tables.schema import Table
-from npuscope_parser.columns import from_numpy
-from npuscope_parser.readers.raw.arrays import NO_ROW, Array, enclosing, labels, pair_up, take
+from npuscope_parser.columns import from_numpy, take_or_null
+from npuscope_parser.readers.raw.arrays import NO_ROW, Array, enclosing, labels, pair_up
 from npuscope_parser.readers.raw.files.folder import Problems, select
 from npuscope_parser.readers.raw.files.layouts import record_type
 from npuscope_parser.readers.raw.framework.clock import Timing
@@ -54,7 +54,7 @@ def _allocations(records: Array, time_ns: Array, ops: pa.Table) -> pa.Table:
     op = np.where(frees, NO_ROW, enclosing(spans_of(ops), records["thread"], time_ns))
     blocks = ALLOCATIONS.of(
         {
-            "name": take(ops["name"], op),
+            "name": take_or_null(ops["name"], op),
             "size_bytes": np.abs(records["size"]),
             "allocated_ns": from_numpy(np.where(frees, NO_ROW, time_ns)),
             "released_ns": from_numpy(released_ns),

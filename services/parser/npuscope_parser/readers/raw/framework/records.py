@@ -10,7 +10,8 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 
 from npuscope.errors import InvalidInputError
-from npuscope_parser.readers.raw.arrays import NO_ROW, Array, take
+from npuscope_parser.columns import take_or_null
+from npuscope_parser.readers.raw.arrays import NO_ROW, Array
 from npuscope_parser.readers.raw.files.folder import Problems
 
 _HEADER = struct.Struct("<HI")
@@ -41,7 +42,7 @@ class Records:
         offsets = np.append(np.column_stack([present, ends]), len(self.data))
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self.data)]
         values = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
-        encoded = take(values, np.where(starts == NO_ROW, NO_ROW, 2 * np.cumsum(starts != NO_ROW) - 2))
+        encoded = take_or_null(values, np.where(starts == NO_ROW, NO_ROW, 2 * np.cumsum(starts != NO_ROW) - 2))
         encoded = encoded.dictionary_encode()
         texts = pa.array([text.decode(errors="replace") for text in encoded.dictionary.to_pylist()], pa.string())
         return pa.DictionaryArray.from_arrays(encoded.indices, texts)

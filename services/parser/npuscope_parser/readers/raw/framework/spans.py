@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.schema import LABEL
-from npuscope_parser.columns import bounds, map_labels, to_numpy
-from npuscope_parser.readers.raw.arrays import Array, Spans, find, pair_up, take
+from npuscope_parser.columns import bounds, map_labels, take_or_null, to_numpy
+from npuscope_parser.readers.raw.arrays import Array, Spans, find, pair_up
 from npuscope_parser.readers.raw.files.folder import Problems, select
 from npuscope_parser.readers.raw.files.layouts import record_type
 from npuscope_parser.readers.raw.framework.clock import Timing
@@ -75,7 +75,9 @@ def read_frames(path: Path, names_path: Path, timing: Timing, problems: Problems
     ends = time[np.searchsorted(thread, thread, side="right") - 1]
     ends[first] = time[last]
     known = read_records(names_path, [_FRAME_NAME], problems)
-    names = take(map_labels(known.text(known.name_type), _frame_name), find(known.fixed["key"], events["key"][order]))
+    names = take_or_null(
+        map_labels(known.text(known.name_type), _frame_name), find(known.fixed["key"], events["key"][order])
+    )
     calls = calls[np.asarray(names.is_valid())[calls]]
     return _table("python", Spans(thread, time, ends)[calls], timing, name=names.take(calls))
 

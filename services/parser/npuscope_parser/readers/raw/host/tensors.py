@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope_parser.readers.raw.arrays import NO_ROW, Array, enclosing, find, labels, ranges, take
+from npuscope_parser.columns import take_or_null
+from npuscope_parser.readers.raw.arrays import NO_ROW, Array, enclosing, find, labels, ranges
 from npuscope_parser.readers.raw.files import layouts
 from npuscope_parser.readers.raw.host.nodes import op_keys
 from npuscope_parser.readers.raw.host.tasks import Host
@@ -79,7 +80,7 @@ def tensor_columns(host: Host, launch: Array, name: Array) -> dict[str, pa.Array
         op_of_kernel = find(ops, wanted)
         for aspect, text in texts.items():
             joined = pc.binary_join(_lists(np.append(firsts, len(own)), text.take(own).cast(pa.string())), ";")
-            columns[f"{direction}_{aspect}"] = take(joined, op_of_kernel)
+            columns[f"{direction}_{aspect}"] = take_or_null(joined, op_of_kernel)
     return columns
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.tables.communication import COMM_OPS
+from npuscope_parser.columns import take_or_null
 from npuscope_parser.readers.raw.arrays import (
     NO_ROW,
     Array,
@@ -19,7 +20,6 @@ from npuscope_parser.readers.raw.arrays import (
     latest,
     named_as,
     pick,
-    take,
 )
 from npuscope_parser.readers.raw.files import layouts
 from npuscope_parser.readers.raw.host.calls import Calls
@@ -137,9 +137,9 @@ def _describe(host: Host, launches: Calls, task_infos: Array) -> tuple[_Groups, 
     group = np.where(info == NO_ROW, pick(task_infos["group"], first_task, 0), pick(records[f"{prefix}group"], info, 0))
     return _Groups(group, records[f"{prefix}group"][lost], records["time"][lost]), {
         "group_key": labels(group, lambda hashed: str(hashed) if hashed else None),
-        "element_count": take(pa.array(records[f"{prefix}count"]), info),
-        "data_type": take(labels(records["data_type"], dict(enumerate(_DATA_TYPES)).get), info),
-        "algorithm": take(labels(records["algorithm"], hashes.get), info),
+        "element_count": take_or_null(pa.array(records[f"{prefix}count"]), info),
+        "data_type": take_or_null(labels(records["data_type"], dict(enumerate(_DATA_TYPES)).get), info),
+        "algorithm": take_or_null(labels(records["algorithm"], hashes.get), info),
     }
 
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.tables.device import DEVICE_TASKS, KERNELS
-from npuscope_parser.columns import map_labels, one_of
-from npuscope_parser.readers.raw.arrays import NO_ROW, Array, labels, latest, named_as, pick, take
+from npuscope_parser.columns import map_labels, one_of, take_or_null
+from npuscope_parser.readers.raw.arrays import NO_ROW, Array, labels, latest, named_as, pick
 from npuscope_parser.readers.raw.device.frequency import Frequencies
 from npuscope_parser.readers.raw.device.runs import task_keys
 from npuscope_parser.readers.raw.device.track import stream_mask
@@ -43,7 +43,7 @@ def read_kernels(work: Work, nodes: Nodes, frequencies: Frequencies) -> tuple[La
     rows, name = _kernel_runs(work)
     launch = host.tasks.launch[work.task[rows]]
     node = nodes.describing(launch, name)
-    cores = take(core_names(nodes.core), node).cast(pa.string())
+    cores = take_or_null(core_names(nodes.core), node).cast(pa.string())
     is_collective = named_as(name, host.dictionaries.hashes.get, lambda text: text.startswith(COLLECTIVE_PREFIX))
     kept = np.flatnonzero(~one_of(cores, _NO_KERNEL_CORES) & ~is_collective)
     rows, name, launch, node, cores = rows[kept], name[kept], launch[kept], node[kept], cores.take(kept)
@@ -58,10 +58,10 @@ def read_kernels(work: Work, nodes: Nodes, frequencies: Frequencies) -> tuple[La
             "name": pc.coalesce(*(names.cast(pa.string()) for names in (host.dictionaries.texts(name), task_types))),
             "op_type": host.dictionaries.texts(pick(nodes.op_type, node, 0)),
             "core": pc.coalesce(cores, map_labels(task_types, _CORE_OF_TASK.get).cast(pa.string())),
-            "op_state": take(labels(nodes.is_static, lambda static: "static" if static else "dynamic"), node),
+            "op_state": take_or_null(labels(nodes.is_static, lambda static: "static" if static else "dynamic"), node),
             "block_count": pa.array(blocks, mask=undescribed),
             "mix_block_count": pa.array(mix_blocks, mask=undescribed),
-            "hf32": take(pa.array(nodes.hf32 != 0), node),
+            "hf32": take_or_null(pa.array(nodes.hf32 != 0), node),
             **tensor_columns(host, launch, np.where(undescribed, name, pick(nodes.name, node, 0))),
             **pipe_columns(work, rows, frequencies, blocks, mix_blocks),
         }
