@@ -2,6 +2,8 @@
 
 Each job is written as text captures, parsed and diagnosed. A verdict is right if it has exactly the planted causes,
 each with exactly its ranks. A price is compared with the same job simulated without that fault.
+
+With --awkward, the jobs are those that may have no right verdict, and only the harmful verdicts are counted.
 """
 
 import argparse
@@ -14,6 +16,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from benchmarks.awkward_jobs import awkward_job
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
 from npuscope.v1.diagnosis_pb2 import CauseKind
@@ -59,11 +62,25 @@ def score_run(job, run):
     return Score(job.seed, job.world_size, planted, verdict, errors, diagnosis.replay.error_ratio)
 
 
-def score_seed(seed, max_ranks):
-    job = random_job(seed, max_ranks)
+def name_outcome(job, run):
+    diagnosis = diagnose(run)
+    assert not any("crashed" in each.reason for each in diagnosis.skipped), diagnosis.skipped
+    culprits = {rank for fault in job.faults for rank in job.culprits(fault)}
+    wrongly_named = {rank for cause in diagnosis.causes for rank in cause.ranks} - culprits
+    if not job.faults:
+        return "healthy, and given a cause" if diagnosis.causes else "healthy, and given none"
+    if wrongly_named:
+        return f"names a healthy rank that was {'not ' * wrongly_named.isdisjoint(job.captured_ranks)}captured"
+    if diagnosis.causes:
+        return "names no rank but culprits"
+    is_all_clear = diagnosis.summary == "No rank holds the others up."
+    return "false all-clear" if is_all_clear else "finds no cause, and says what it could not check"
+
+
+def judge(score, job):
     with tempfile.TemporaryDirectory() as name, closing(Store(StoreSettings(Path(name) / "store"))) as store:
         write_text(simulate(job), Path(name) / "job")
-        return score_run(job, store.open_run(ingest(store, Path(name) / "job").run))
+        return score(job, store.open_run(ingest(store, Path(name) / "job").run))
 
 
 def print_scores(scores):
@@ -95,7 +112,15 @@ if __name__ == "__main__":
     parser.add_argument("--first-seed", type=int, default=200_000)
     parser.add_argument("--jobs", type=int, default=200)
     parser.add_argument("--max-ranks", type=int, default=256)
+    parser.add_argument("--awkward", action="store_true")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.jobs)
     with ProcessPoolExecutor() as pool:
-        print_scores(list(pool.map(partial(score_seed, max_ranks=options.max_ranks), seeds)))
+        if options.awkward:
+            for outcome, count in Counter(
+                pool.map(partial(judge, name_outcome), map(awkward_job, seeds))
+            ).most_common():
+                print(f"{outcome}: {count}")
+        else:
+            jobs = (random_job(seed, options.max_ranks) for seed in seeds)
+            print_scores(list(pool.map(partial(judge, score_run), jobs)))

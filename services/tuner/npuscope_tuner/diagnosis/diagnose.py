@@ -15,6 +15,7 @@ from npuscope_tuner.diagnosis.model.peers import marks_steps
 from npuscope_tuner.diagnosis.model.replay import Saving
 from npuscope_tuner.diagnosis.pricing import Priced, price
 from npuscope_tuner.diagnosis.prose import Sentence, say_all, sentence, suggestions
+from npuscope_tuner.diagnosis.shared_steps import choose_steps
 from npuscope_tuner.diagnosis.suspects.absent import absent_suspects
 from npuscope_tuner.diagnosis.suspects.compute import compute_suspects
 from npuscope_tuner.diagnosis.suspects.idle import idle_suspects
@@ -24,9 +25,6 @@ from npuscope_tuner.diagnosis.waits import trace_waits
 logger = logging.getLogger(__name__)
 
 _FINDERS = (compute_suspects, idle_suspects, link_suspects, absent_suspects)
-_SHARED_STEPS = """
-SELECT step FROM steps GROUP BY step HAVING count(*) > (SELECT count(DISTINCT rank) FROM steps) / 2 ORDER BY step
-"""
 # A cause is called hidden if fixing it alone wins less than this share of what it costs.
 _MASKED_RATIO = 0.7
 
@@ -53,12 +51,9 @@ def diagnose(run: RunData, step: int | None = None, language: Language.ValueType
 
 
 def _diagnose_whole_run(run: RunData) -> _Diagnosis:
-    """In a step that most ranks lack, the few that have it would seem to wait for nobody."""
-    steps = [row.step for row in run.rows(_SHARED_STEPS)] or run.steps
+    steps, limits = choose_steps(run)
     found = _diagnose(run, steps)
-    if steps == run.steps:
-        return found
-    return replace(found, limits=[*found.limits, Limit("steps", sentence("skip_steps", count=len(steps)))])
+    return replace(found, limits=[*found.limits, *limits])
 
 
 def _diagnose(run: RunData, steps: Sequence[int]) -> _Diagnosis:

@@ -92,7 +92,5 @@ def coverage_caveats(run: RunData) -> list[Sentence]:
     coverage = run.coverage
     if coverage.size_source == Coverage.SIZE_SOURCE_UNKNOWN:
         return [sentence("unknown_size", ranks=run.ranks)] if run.groups and run.ranks else []
-    # A job's only group holds all of its ranks. Several groups may leave some out.
-    is_lower_bound = coverage.size_source == Coverage.SIZE_SOURCE_INFERRED and len(run.groups) > 1
-    key = "partial_of_more" if is_lower_bound else "partial"
+    key = "partial_of_more" if coverage.size_source == Coverage.SIZE_SOURCE_INFERRED else "partial"
     return [sentence(key, count=len(run.ranks), size=coverage.world_size)] if coverage.missing_ranks else []

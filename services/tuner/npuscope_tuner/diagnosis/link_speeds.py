@@ -21,10 +21,15 @@ WITH op_counts AS (
     WHERE size_bytes / coalesce(op_count, 1) >= $least_bytes
 )
 """
-_SLOW_LINKS = f"""{_SIZED}, usual AS (
-    SELECT transport, op_type, size_class, -quantile_disc(-speed, 0.5) AS usual_speed,
-        quantile_cont(speed, 0.75) - usual_speed AS deviation
+# The median is the norm, unless the quickest fifth, and at least two, are far above it.
+_SLOW_LINKS = f"""{_SIZED}, spreads AS (
+    SELECT transport, op_type, size_class, -quantile_disc(-speed, 0.5) AS median_speed,
+        least(quantile_disc(speed, 0.8), max(speed, 2)[2]) AS quick_speed, quantile_cont(speed, [0.75, 0.9]) AS above
     FROM sized GROUP BY ALL HAVING count(DISTINCT (rank, peer_rank)) > 1
+), usual AS (
+    SELECT *, if(median_speed < $slow_median_ratio * quick_speed, quick_speed, median_speed) AS usual_speed,
+        if(usual_speed > median_speed, above[2], above[1]) - usual_speed AS deviation
+    FROM spreads
 ), compared AS (
     SELECT rank, peer_rank, group_key, transport, sum(size_bytes)::BIGINT AS size_bytes,
         sum(duration_ns)::BIGINT AS duration_ns, sum(size_bytes / usual_speed)::BIGINT AS usual_duration_ns,
@@ -50,6 +55,7 @@ _LIMITS = {
     # The scatter is that of the faster half, as the slower one may be all faults.
     "least_like_count": 8,
     "deviations": 6,
+    "slow_median_ratio": 0.7,
 }
 
 
@@ -75,8 +81,8 @@ class SlowLink:
         return self.size_bytes / self.usual_duration_ns
 
 
-def slow_links(run: RunData, steps: Sequence[int], speed_ratio: float = 0.7) -> list[SlowLink]:
-    """The links below `speed_ratio` of their like links' median speed, the one that loses most time first."""
+def slow_links(run: RunData, steps: Sequence[int], speed_ratio: float) -> list[SlowLink]:
+    """The links below `speed_ratio` of their like links' usual speed, the one that loses most time first."""
     return [
         SlowLink(*row) for row in run.rows(_SLOW_LINKS, {"steps": list(steps), "speed_ratio": speed_ratio, **_LIMITS})
     ]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from npuscope.v1.diagnosis_pb2 import Replay
-from npuscope_tuner.diagnosis.arrays import group_median, ratio
+from npuscope_tuner.diagnosis.arrays import group_mean, group_median, ratio
 from npuscope_tuner.diagnosis.model.balance import even_out_stages, even_out_work, stage_compute
 from npuscope_tuner.diagnosis.model.job import Job
 from npuscope_tuner.diagnosis.model.replay import Replayer, Saving
 from npuscope_tuner.diagnosis.suspects.idle import usual_idle
-from npuscope_tuner.diagnosis.suspects.suspect import Suspect
+from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, Suspect
 
 # A cause must cost this share of the job without any suspect, and this share of the job as it ran.
 _LEAST_SHARE_OF_MENDED = 0.035
@@ -37,7 +37,8 @@ def price(job: Job, suspects: Sequence[Suspect]) -> tuple[list[Priced], Replay]:
             *(everyone - {each} for each in everyone),
         }
     )
-    cases = [[suspects[each].saving for each in sorted(choice)] for choice in choices]
+    savings = [_with_absent_peers(job, suspect.saving) for suspect in suspects]
+    cases = [[savings[each] for each in sorted(choice)] for choice in choices]
     *durations, ideal = Replayer(job).durations([*cases, [_ideal(job)]])
     duration = dict(zip(choices, durations, strict=True))
     replayed, mended = duration[frozenset()], duration[everyone]
@@ -57,6 +58,17 @@ def price(job: Job, suspects: Sequence[Suspect]) -> tuple[list[Priced], Replay]:
         slowdown=replayed / max(ideal, 1),
     )
     return sorted(priced, key=lambda cause: (-cause.gain_ns, -cause.last_gain_ns)), replay
+
+
+def _with_absent_peers(job: Job, saving: Saving) -> Saving:
+    """An absent rank is taken to be like most of its stage, so a fix for most of those is one for it too."""
+    absentees = job.absentees
+    if not (len(absentees.rank) and isinstance(saving.local, np.ndarray)):
+        return saving
+    gains = job.per_round(saving.local).sum(axis=1) > LEAST_EXCESS_RATIO * job.duration
+    is_mended = np.isin(absentees.stage, np.flatnonzero(group_mean(job.peers.stage, 1.0 * gains) > 0.5))
+    # The stage's captured ranks then set the pace.
+    return saving + Saving(absent=np.where(is_mended, absentees.due - job.absent_left, 0))
 
 
 def _own_saving(job: Job, suspect: Suspect) -> float:

@@ -36,10 +36,14 @@ absent_rank:
 absent_ranks:
   en: "{waiting_ranks} waited {wait_range_ns} per step for {ranks}, which were not captured."
   zh: "{waiting_ranks} 每步等待 {ranks} {wait_range_ns}，但后者没有被采集。"
+absent_or_link:
+  en: "{waiting_ranks} lost {wait_range_ns} per step in ops with {ranks}, of which there is no capture. That points to
+    a late rank there, but links were not recorded, and a slow one would look the same."
+  zh: "{waiting_ranks} 每步在与 {ranks} 的通信中损失 {wait_range_ns}，而后者没有被采集。这表明后者迟到；但没有记录链路流量，慢链路也会有同样的表现。"
 unnamed_rank:
   en: "communication goes on for {observed_ns} per step longer than it should after every captured rank has arrived.
-    That points to a late rank that was not captured; these captures cannot say which."
-  zh: "所有已采集的 rank 到达之后，通信每步仍多耗时 {observed_ns}。这表明有未采集的 rank 迟到，但现有数据无法确定是哪一个。"
+    That points to a late rank or a slow link that was not captured; these captures cannot say which."
+  zh: "所有已采集的 rank 到达之后，通信每步仍多耗时 {observed_ns}。这表明有未采集的 rank 迟到，或有未采集的链路过慢，但现有数据无法确定是哪一个。"
 gain:
   en: "fixing this would win {gain_ns} per step: {share:.0%} of the {step_ns} from one step's start to the next."
   zh: "解决此问题每步可节省 {gain_ns}，占相邻两步开始间隔 {step_ns} 的 {share:.0%}。"
@@ -156,8 +160,11 @@ skip_lone_links:
   en: "a busy link of {ranks} has no like link to be compared with. `npuscope show links` gives its speed."
   zh: "{ranks} 之间有繁忙链路，但没有同类链路可供比较。可用 `npuscope show links` 查看其带宽。"
 skip_steps:
-  en: "the ranks were captured in different steps, so only the {count} that most of them share were compared."
-  zh: "各 rank 采集的 step 不同，只比较了多数 rank 共有的 {count} 步。"
+  en: "the ranks were captured in different steps, so only {count} of {total} steps were compared."
+  zh: "各 rank 采集的 step 不同，只比较了 {total} 步中的 {count} 步。"
+skip_short:
+  en: "some of the compared steps are missing for {ranks}, so a fault there may have gone unseen."
+  zh: "{ranks} 缺少部分参与比较的 step，那里的问题可能未被发现。"
 skip_replay:
   en: "the replay is {error:.0%} off the measured time, so take the recoverable times as rough."
   zh: "重放结果与实测相差 {error:.0%}，可节省时间仅供参考。"

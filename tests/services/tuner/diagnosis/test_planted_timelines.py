@@ -75,3 +75,23 @@ def test_sends_that_do_not_wait_for_their_receiver_still_link_the_stages(store):
         groups = [group("1", ranks, rank, "pp"), group("2", ranks, rank, "default_group")]
         captures[rank] = {"kernels": [kernel], "comm_ops": [*receive, *send, barrier], "groups": groups}
     assert causes(diagnose(plant(store, captures))) == [(api.CAUSE_KIND_STAGE_IMBALANCE, [1], 60)]
+
+
+@pytest.mark.parametrize(
+    ("longer", "kind"),
+    [("FlashAttentionScore", api.CAUSE_KIND_WORKLOAD_IMBALANCE), ("MatMul", api.CAUSE_KIND_SLOW_COMPUTE)],
+)
+def test_longer_attention_at_the_same_shapes_is_down_to_packed_sequences(store, longer, kind):
+    def capture(rank):
+        attention_ms, matmul_ms = (
+            80 if rank == 2 and name == longer else 50 for name in ("FlashAttentionScore", "MatMul")
+        )
+        kernels = [
+            span(0, attention_ms, name="FlashAttentionScore", input_shapes="8192,128", step=1),
+            span(attention_ms, attention_ms + matmul_ms, name="MatMul", input_shapes="8192,128", step=1),
+        ]
+        op = span(attention_ms + matmul_ms, 140, step=1, name="hcom_allReduce__1_0_1", group_key="1")
+        return {"kernels": kernels, "comm_ops": [op], "groups": [group("1", [0, 1, 2, 3], rank, "dp")]}
+
+    (cause,) = diagnose(plant(store, {rank: capture(rank) for rank in range(4)})).causes
+    assert (cause.kind, cause.ranks) == (kind, [2])

@@ -4,21 +4,12 @@ import pytest
 
 from benchmarks.accuracy import score_run
 from npuscope.errors import NotFoundError
-from npuscope_cli.simulator import Fault, FaultKind, Job, random_job, simulate, write_text
+from npuscope_cli.simulator import Fault, FaultKind, Job, random_job, simulate
 from npuscope_tuner.diagnosis.clocks import clock_offsets
 from npuscope_tuner.diagnosis.diagnose import diagnose
 
 SMALL = Job(dp=2, tp=2, pp=2, steps=2, micro_batches=2, layers=1, counters_per_kernel=0)
 CULPRITS = {FaultKind.SLOW_LINK: (4, 6), FaultKind.WORKLOAD_IMBALANCE: ()}
-
-
-@pytest.fixture
-def run_of(load, tmp_path):
-    def run(job):
-        write_text(simulate(job), tmp_path / "job")
-        return load(tmp_path / "job")
-
-    return run
 
 
 @pytest.mark.parametrize("kind", FaultKind)
@@ -104,3 +95,37 @@ def test_a_link_without_a_like_one_gets_no_all_clear(run_of):
 def test_a_straggler_counts_even_if_missing_ranks_break_the_replay(run_of):
     job = replace(SMALL, tp=1, faults=(Fault(FaultKind.SLOW_COMPUTE, (0,)),), uncaptured=(1,))
     assert [ranks for _, ranks in score_run(job, run_of(job)).found] == [[0]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "slow"),
+    [
+        ({"tp": 1}, (1, 3)),
+        ({"dp": 1, "tp": 4, "pp": 1}, (1, 2, 3)),
+        ({"dp": 8, "tp": 1, "pp": 1, "level": 0}, range(5)),
+    ],
+    ids=["a whole replica", "all but one", "most, without shapes"],
+)
+def test_many_slow_devices_are_not_taken_for_uneven_work(run_of, changes, slow):
+    job = replace(SMALL, **changes, faults=(Fault(FaultKind.SLOW_COMPUTE, tuple(slow)),))
+    score = score_run(job, run_of(job))
+    assert score.found == [("SLOW_COMPUTE", list(slow))]
+    assert score.price_errors["SLOW_COMPUTE"] < 0.1
+
+
+def test_slow_links_do_not_become_the_norm(run_of):
+    job = replace(SMALL, dp=3, tp=1, pp=1, faults=tuple(Fault(FaultKind.SLOW_LINK, (0, peer)) for peer in (1, 2)))
+    (cause,) = diagnose(run_of(job)).causes
+    assert cause.ranks == [0, 1, 2]
+    assert "ends at rank 0" in cause.evidence[0]
+
+
+def test_a_stall_on_most_ranks_of_a_pipeline_is_found(run_of):
+    job = replace(SMALL, tp=1, faults=(Fault(FaultKind.DATALOADER, (0, 1, 2)),))
+    assert score_run(job, run_of(job)).found == [("DATALOADER", [0, 1, 2])]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_between_two_ranks_makes_neither_a_slow_device(run_of, seed):
+    job = replace(SMALL, tp=1, pp=1, steps=1, micro_batches=1, noise=0.1, seed=seed)
+    assert "SLOW_COMPUTE" not in dict(score_run(job, run_of(job)).found)

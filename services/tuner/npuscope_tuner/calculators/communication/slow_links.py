@@ -16,6 +16,7 @@ from npuscope_tuner.diagnosis.link_speeds import SlowLink, slow_links
 from npuscope_tuner.hardware import IS_LARGE_PACKET, Ratings
 from npuscope_tuner.selection import IN_STEPS, skipped_unless
 
+_SLOW_RATIO = 0.7
 # Healthy links reach some 70% of their rating, and only with large packets.
 _LEAST_UTILIZATION = 0.5
 _SATURATING_BYTES = 8_000_000
@@ -49,7 +50,7 @@ def find_slow_links(run: RunData, request: FindSlowLinksRequest) -> FindSlowLink
     by_transport: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for link in link_rows(run, scope).to_pylist():
         by_transport[link["transport"]].append(link)
-    slow = _verdicts(slow_links(run, scope.steps))
+    slow = _verdicts(slow_links(run, scope.steps, _SLOW_RATIO))
     transports = _summaries(run, scope, by_transport, ratings, {link.transport for link in slow})
     uncompared = [name for name, links in by_transport.items() if _busy_pair_count(links) < 2]
     skipped = scope.skipped + skipped_unless(run.ranks_with(LINKS), run.ranks, "slow-link", NO_TRAFFIC)
@@ -64,7 +65,9 @@ def find_slow_links(run: RunData, request: FindSlowLinksRequest) -> FindSlowLink
 def _summary(slow: Sequence[SlowLinkVerdict], *, compared: bool) -> str:
     if slow:
         return slow[0].suggestion + (f" {len(slow)} links are slow in all." if len(slow) > 1 else "")
-    return "No captured link was found to be slower than like links." if compared else "No links could be compared."
+    if not compared:
+        return "No links could be compared."
+    return f"No captured link was found to run below {_SLOW_RATIO:.0%} of the speed of like links."
 
 
 def _busy_pair_count(links: Sequence[dict[str, Any]]) -> int:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from npuscope_tuner.diagnosis.arrays import (
 from npuscope_tuner.diagnosis.model.lines import ISSUE, Lines
 from npuscope_tuner.diagnosis.model.meetings import Meetings
 from npuscope_tuner.diagnosis.model.ops import Ops
-from npuscope_tuner.diagnosis.model.peers import Peers
+from npuscope_tuner.diagnosis.model.peers import NO_STAGE, Peers, group_stages
 
 UNNAMED = -1
 _WAITS_FOR_ABSENT = """
@@ -49,6 +50,8 @@ class Absentees:
 
     # Its global rank, or UNNAMED.
     rank: Ids
+    # NO_STAGE unless it shares a group with captured ranks of its stage.
+    stage: Ids
     meeting: Ids
     # A captured op of that meeting, and of the meeting that the absent rank came from (or -1).
     op: Ids
@@ -59,6 +62,13 @@ class Absentees:
     due: Values
     # How much later it came than that, and than every captured member.
     own_delay: Values
+    # Whether a wait that names it shows its arrival, rather than only the op's length.
+    is_seen: Flags
+
+
+class _Arrival(NamedTuple):
+    time: float
+    is_seen: bool
 
 
 def find_absentees(run: RunData, ops: Ops, meetings: Meetings, lines: Lines, peers: Peers) -> Absentees:
@@ -66,15 +76,15 @@ def find_absentees(run: RunData, ops: Ops, meetings: Meetings, lines: Lines, pee
     is_partial = _is_partial(ops, meetings)
     if not is_partial.any() or _has_every_rank(run, ops):
         ids, times = np.zeros(0, np.int64), np.zeros(0)
-        return Absentees(ids, ids, ids, ids, times, times, times)
+        return Absentees(ids, ids, ids, ids, ids, times, times, times, np.zeros(0, bool))
     last_op = group_argmax(meeting, meetings.start)
     after_last = meetings.end - last_start[meeting]
     usual_transfer = group_median(peers.slot, np.where(is_partial, np.nan, after_last))[peers.slot]
     arrivals = _arrivals(run, ops, meetings, last_op[is_partial[last_op]], after_last, usual_transfer)
     ordered = sorted(arrivals, key=lambda key: (key[0], meetings.end[last_op[key[1]]]))
     rank, at = np.array(ordered, np.int64).reshape(-1, 2).T
-    op, seen = last_op[at], np.array([arrivals[key] for key in ordered])
-    seen = np.minimum(seen, meetings.end[op])
+    op, is_seen = last_op[at], np.array([arrivals[key].is_seen for key in ordered], bool)
+    seen = np.minimum([arrivals[key].time for key in ordered], meetings.end[op])
     earlier_op = _earlier_ops(ops, meetings, lines, rank, op, np.maximum(seen, last_start[at]))
     left = np.where(earlier_op >= 0, meetings.end[earlier_op], 0)
     lead_up = _usual_lead_ups(ops, meetings, lines, peers)[op]
@@ -84,8 +94,23 @@ def find_absentees(run: RunData, ops: Ops, meetings: Meetings, lines: Lines, pee
     unusual_wait = np.nan_to_num(ops.duration - usual_duration)[op]
     due = np.where(ops.is_p2p[op], np.fmax(on_time, seen - unusual_wait), on_time)
     arrival = np.where(seen > last_start[at] + _HANDSHAKE_NS, seen, np.minimum(on_time, last_start[at]))
-    due = np.clip(due, left, np.maximum(arrival, left))
-    return Absentees(rank, at, op, earlier_op, arrival, due, np.maximum(arrival - np.maximum(due, last_start[at]), 0))
+    stage = _stages(ops, peers, rank, op)
+    # Stages reach a collective at different times, so only a captured rank of its own stage shows when it was due.
+    has_like = np.isin(stage * meetings.count + at, peers.stage[ops.member] * meetings.count + meeting)
+    due = np.clip(np.where(has_like | ops.is_p2p[op], due, arrival), left, np.maximum(arrival, left))
+    own_delay = np.maximum(arrival - np.maximum(due, last_start[at]), 0)
+    return Absentees(rank, stage, at, op, earlier_op, arrival, due, own_delay, is_seen)
+
+
+def _stages(ops: Ops, peers: Peers, rank: Ids, op: Ids) -> Ids:
+    of_group = group_stages(ops, peers)
+    of_rank = {
+        each: stage
+        for group, stage in zip(ops.groups, of_group.tolist(), strict=True)
+        if stage != NO_STAGE
+        for each in group.members
+    }
+    return np.where(rank == UNNAMED, of_group[ops.group[op]], [of_rank.get(each, NO_STAGE) for each in rank.tolist()])
 
 
 def _has_every_rank(run: RunData, ops: Ops) -> bool:
@@ -101,7 +126,7 @@ def _is_partial(ops: Ops, meetings: Meetings) -> Flags:
 
 def _arrivals(
     run: RunData, ops: Ops, meetings: Meetings, last_ops: Ids, after_last: Values, usual_transfer: Values
-) -> dict[tuple[int, int], float]:
+) -> dict[tuple[int, int], _Arrival]:
     """By absent rank and meeting: from the waits that name it, else from how much too long the op took."""
     present = set(ops.ranks.tolist())
     absent = [[UNNAMED if rank is None else rank for rank in g.order if rank not in present] for g in ops.groups]
@@ -110,7 +135,7 @@ def _arrivals(
     waits = _waits_by_meeting(run, ops, meetings)
     overrun = np.where(after_last > _PAST_LIKE_OPS * usual_transfer, after_last - usual_transfer, 0)
     overrun = np.where(np.isnan(usual_transfer), _overrun_by_size(ops, after_last), overrun)
-    arrivals: dict[tuple[int, int], float] = {}
+    arrivals: dict[tuple[int, int], _Arrival] = {}
     for op in last_ops.tolist():
         meeting, candidates = int(meetings.meeting[op]), absent[ops.group[op]]
         if ops.is_p2p[op] and ops.peer[op] >= 0:
@@ -121,11 +146,11 @@ def _arrivals(
         # On a ring a rank waits for its neighbour only, which may be passing another's delay on.
         if named and len(named) >= len(candidates):
             latest = start + np.nan_to_num(after_last[op] - usual_transfer[op], nan=np.inf)
-            arrivals.update({(rank, meeting): min(time, latest) for rank, time in named.items()})
+            arrivals.update({(rank, meeting): _Arrival(min(time, latest), True) for rank, time in named.items()})
         else:
-            arrivals[candidates[0] if len(candidates) == 1 else UNNAMED, meeting] = start + overrun[op]
+            arrivals[candidates[0] if len(candidates) == 1 else UNNAMED, meeting] = _Arrival(start + overrun[op], False)
             if len(candidates) > 1:
-                arrivals.update({(rank, meeting): start for rank in nameable.intersection(candidates)})
+                arrivals.update({(rank, meeting): _Arrival(start, False) for rank in nameable.intersection(candidates)})
     return arrivals
 
 

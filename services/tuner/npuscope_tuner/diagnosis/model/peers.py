@@ -11,6 +11,8 @@ from npuscope_tuner.diagnosis.arrays import Ids, group_count, group_ids, ordinal
 from npuscope_tuner.diagnosis.model.ops import Ops
 from npuscope_tuner.layout import rank_places
 
+NO_STAGE = -1
+
 
 @dataclass(frozen=True, eq=False)
 class Peers:
@@ -47,6 +49,22 @@ def find_peers(run: RunData, ops: Ops) -> Peers:
     rounds = ops.step if marks_steps(run) else _repetitions(ops, kind)
     slot = group_ids(stage[ops.member], kind, ordinals(group_ids(ops.member, rounds, kind)))
     return Peers(stage, None not in stages, replica, rounds, kind, slot)
+
+
+def group_stages(ops: Ops, peers: Peers) -> Ids:
+    """Per group: the one stage that all its members are of, captured or not; else NO_STAGE."""
+    stage_of = dict(zip(ops.ranks.tolist(), peers.stage.tolist(), strict=True))
+    stages = [[stage_of[rank] for rank in group.captured if rank in stage_of] for group in ops.groups]
+    p2p = set(np.unique(ops.group[ops.is_p2p]).tolist())
+    # Sends can also run in a group that is wider than one pipeline.
+    pipelines = [place for place in p2p if len(set(stages[place])) == len(stages[place])]
+    pipeline_of = {rank: place for place in pipelines for rank in ops.groups[place].members}
+    found = np.full(len(ops.groups), NO_STAGE)
+    for place, group in enumerate(ops.groups):
+        crossed = [pipeline_of[rank] for rank in group.members if rank in pipeline_of]
+        if place not in p2p and len(set(stages[place])) == 1 and len(set(crossed)) == len(crossed):
+            found[place] = stages[place][0]
+    return found
 
 
 def _stages_from_traffic(ops: Ops) -> Ids:

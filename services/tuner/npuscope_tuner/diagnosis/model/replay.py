@@ -124,9 +124,8 @@ class Replayer:
         """An absent rank is taken to need as long as it did since the op where it was last seen."""
         job, earlier = self._job, self._job.absentees.earlier_op
         was_seen = earlier >= 0
-        left = np.where(was_seen, job.meetings.end[earlier], 0)
         return _Edges(
             np.where(was_seen, self._op_node[earlier], 0),
             1 + job.absentees.meeting,
-            lambda d: np.where(was_seen, d.transfer[earlier], 0) + d.absent_arrival - left,
+            lambda d: np.where(was_seen, d.transfer[earlier], 0) + d.absent_arrival - job.absent_left,
         )

@@ -4,18 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from npuscope.tables.communication import LINKS
 from npuscope.v1 import diagnosis_pb2 as api
-from npuscope_tuner.diagnosis.arrays import Flags, Values, group_sum
+from npuscope_tuner.diagnosis.arrays import Flags, Values, group_max, group_min, group_sum, ratio
 from npuscope_tuner.diagnosis.model.absentees import UNNAMED
 from npuscope_tuner.diagnosis.model.job import Job
 from npuscope_tuner.diagnosis.model.replay import Saving
 from npuscope_tuner.diagnosis.prose import Sentence, sentence
 from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, Suspect
 
+# A transfer under this share of its group's longest is mostly latency, which a slow link does not stretch.
+_SIZEABLE_RATIO = 0.25
+_ALIKE_RATIO = 0.7
+
 
 def absent_suspects(job: Job) -> list[Suspect]:
     absentees = job.absentees
-    ranks, index = np.unique(absentees.rank, return_inverse=True)
+    ranks, index = np.unique(np.where(_looks_like_a_link(job), UNNAMED, absentees.rank), return_inverse=True)
     delay = group_sum(index, absentees.own_delay)
     is_late, is_named = delay > LEAST_EXCESS_RATIO * job.duration, ranks != UNNAMED
     found = []
@@ -33,11 +38,25 @@ def absent_suspects(job: Job) -> list[Suspect]:
     return found
 
 
+def _looks_like_a_link(job: Job) -> Flags:
+    """Per row. A slow link stretches all of a group's ops alike; a late rank's delay does not follow their size."""
+    absentees, group = job.absentees, job.ops.group[job.absentees.op]
+    transfer = job.transfer[absentees.op]
+    counts = transfer > _SIZEABLE_RATIO * group_max(group, transfer)[group]
+    overrun = absentees.arrival - job.meetings.last_start[absentees.meeting]
+    stretch = np.where(absentees.is_seen, 0, ratio(overrun, transfer))[counts]
+    least, most = (extreme(group[counts], stretch, len(job.ops.groups)) for extreme in (group_min, group_max))
+    has_several = group_sum(group, counts, len(job.ops.groups)) > job.peers.round_count
+    return np.asarray((has_several & (least > _ALIKE_RATIO * most))[group])
+
+
 def _named(job: Job, ranks: list[int], rows: Flags, evidence: Sequence[Sentence]) -> Suspect:
     waits = _waits(job, rows)
     waited = waits > waits.max() / 4
+    delay = np.where(rows, job.absentees.own_delay, 0)
+    is_certain = job.run.ranks_with(LINKS) or delay[job.absentees.is_seen].sum() > delay.sum() / 2
     summary = sentence(
-        "absent_rank" if len(ranks) == 1 else "absent_ranks",
+        ("absent_rank" if len(ranks) == 1 else "absent_ranks") if is_certain else "absent_or_link",
         ranks=ranks,
         waiting_ranks=job.ops.ranks[waited].tolist(),
         wait_range_ns=(job.per_step(waits[waited].min()), job.per_step(waits.max())),

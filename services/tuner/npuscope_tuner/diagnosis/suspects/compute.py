@@ -18,7 +18,7 @@ from npuscope_tuner.diagnosis.arrays import (
 from npuscope_tuner.diagnosis.model.balance import compute_grid, even_out_stages, even_out_work, stage_compute
 from npuscope_tuner.diagnosis.model.job import Job
 from npuscope_tuner.diagnosis.model.replay import Saving
-from npuscope_tuner.diagnosis.prose import sentence
+from npuscope_tuner.diagnosis.prose import Sentence, sentence
 from npuscope_tuner.diagnosis.suspects.kernel_evidence import LikeKernels, compare_like_kernels, kernel_gaps
 from npuscope_tuner.diagnosis.suspects.suspect import QUICK_SHARE, Suspect
 
@@ -49,12 +49,16 @@ def compute_suspects(job: Job) -> list[Suspect]:
 def _slowness(job: Job, like: LikeKernels) -> Values:
     """Per member: how many times longer it takes than it should, or 1 if it is not slow."""
     grid = compute_grid(job, job.lines.compute)
-    norm = job.stage_norm(grid)
-    by_total = np.where(like.has_other_work, np.nan, ratio(grid.sum(axis=1), norm.sum(axis=1), np.nan))
-    slowness = np.where(np.isnan(like.slowness), by_total, _against_quick_few(job, like.slowness))
+    norm = np.where(np.isnan(grid), 0, job.stage_norm(grid))
+    by_total = np.where(like.has_other_work, np.nan, ratio(np.nansum(grid, axis=1), norm.sum(axis=1), np.nan))
+    # Without shapes, one quick rank may just have less to do.
+    by_total, by_kernels = _against_quick_few(job, by_total, fewest=2), _against_quick_few(job, like.slowness, fewest=1)
+    slowness = np.where(np.isnan(by_kernels), by_total, by_kernels)
     is_slow = job.ops.has_compute & (slowness > 1 + max(_LEAST_EXCESS, _OUTLIER_SIGMAS * robust_sigma(slowness)))
+    # Samples slow the kernels that depend on them, and a bad device most kernels.
+    is_proven = like.typical_slowness * (by_kernels / like.slowness) - 1 > (by_kernels - 1) / 2
     if is_slow.any() and _is_down_to_samples(job, like, is_slow, ratio(grid, _norm_without(job, grid, is_slow), 1) - 1):
-        is_slow[:] = False
+        is_slow &= is_proven
     return np.where(is_slow, slowness, 1)
 
 
@@ -63,14 +67,13 @@ def _norm_without(job: Job, grid: Values, is_slow: Flags) -> Values:
     return np.where(np.isnan(of_healthy), job.stage_norm(grid), of_healthy)
 
 
-def _against_quick_few(job: Job, slowness: Values) -> Values:
-    """No device is quicker than a healthy one, so where several are far below the median, the median is slow."""
+def _against_quick_few(job: Job, slowness: Values, fewest: int) -> Values:
+    """No device is quicker than a healthy one, so where a fair share is far below the median, the median is slow."""
     stage = job.peers.stage
     is_quick = slowness < 1 - max(2 * _LEAST_EXCESS, _OUTLIER_SIGMAS * robust_sigma(slowness))
-    quick = group_median(stage, np.where(is_quick, slowness, np.nan))
+    quick, count = group_median(stage, np.where(is_quick, slowness, np.nan)), group_sum(stage, is_quick)
     return np.asarray(
-        slowness
-        / np.where(group_sum(stage, is_quick) > np.maximum(1, QUICK_SHARE * np.bincount(stage)), quick, 1)[stage]
+        slowness / np.where((count >= fewest) & (count > QUICK_SHARE * np.bincount(stage)), quick, 1)[stage]
     )
 
 
@@ -142,8 +145,14 @@ def _uneven_work(job: Job, like: LikeKernels, compute: Values) -> Suspect | None
         observed,
         expected,
         gaps.largest,
-        [sentence("shapes_differ")] if shows_in_shapes else [],
+        _work_evidence(like, blamed, is_steady),
     )
+
+
+def _work_evidence(like: LikeKernels, blamed: Flags, is_steady: bool) -> list[Sentence]:
+    if like.has_other_work.any():
+        return [sentence("shapes_differ")]
+    return [sentence("no_shapes")] if is_steady and np.isnan(like.slowness[blamed]).all() else []
 
 
 def _heavy_stages(job: Job, compute: Values) -> Suspect | None:

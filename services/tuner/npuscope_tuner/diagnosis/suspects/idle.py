@@ -3,7 +3,17 @@
 import numpy as np
 
 from npuscope.v1 import diagnosis_pb2 as api
-from npuscope_tuner.diagnosis.arrays import Flags, Values, group_ids, group_median, group_min, ratio, robust_sigma
+from npuscope_tuner.diagnosis.arrays import (
+    Flags,
+    Ids,
+    Values,
+    group_ids,
+    group_mean,
+    group_median,
+    group_min,
+    ratio,
+    robust_sigma,
+)
 from npuscope_tuner.diagnosis.model.job import Job
 from npuscope_tuner.diagnosis.model.replay import Saving
 from npuscope_tuner.diagnosis.prose import Sentence, sentence
@@ -36,19 +46,20 @@ def idle_suspects(job: Job) -> list[Suspect]:
 def usual_idle(job: Job, grid: Values, *, differs_by_stage: bool) -> Values:
     """Launch gaps depend on a stage's program. A stall does not: if only one stage has it, the others wait for that."""
     alone_in_stage = (np.bincount(job.peers.stage)[job.peers.stage] == 1)[:, None]
-    round_of_cell = np.broadcast_to(np.arange(grid.shape[1]), grid.shape)
-    of_job, of_stage = group_median(round_of_cell.ravel(), grid.ravel())[round_of_cell], _stage_norm(job, grid)
+    of_job, of_stage = _norm(grid, np.zeros_like(job.peers.stage)), _norm(grid, job.peers.stage)
     if not differs_by_stage:
         return np.fmin(of_job, of_stage)
     return np.where(alone_in_stage | (of_stage > _STAGE_IDLE_RATIO * of_job), of_job, of_stage)
 
 
-def _stage_norm(job: Job, grid: Values) -> Values:
-    """The median, unless a fair share of the stage idles far less: then most of it is stalled."""
-    median = job.stage_norm(grid)
-    is_quick = _STAGE_IDLE_RATIO * grid < median
-    are_enough = job.stage_mean(np.where(np.isnan(grid), np.nan, is_quick)) > QUICK_SHARE
-    return np.where(are_enough, job.stage_norm(np.where(is_quick, grid, np.nan)), median)
+def _norm(grid: Values, pools: Ids) -> Values:
+    """The median of each pool and round, unless a fair share idles far less: then most of the pool is stalled."""
+    like, idle = (pools[:, None] * grid.shape[1] + np.arange(grid.shape[1])).ravel(), grid.ravel()
+    median = group_median(like, idle)
+    is_quick = _STAGE_IDLE_RATIO * idle < median[like]
+    are_enough = group_mean(like, np.where(np.isnan(idle), np.nan, is_quick)) > QUICK_SHARE
+    norm: Values = np.where(are_enough, group_median(like, np.where(is_quick, idle, np.nan)), median)[like]
+    return norm.reshape(grid.shape)
 
 
 def _excess_idle(job: Job, kind: api.CauseKind.ValueType, name: str, idle: Values, is_known: Flags) -> Suspect | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from npuscope.v1.diagnosis_pb2 import KernelGap
-from npuscope_tuner.diagnosis.arrays import Flags, Values
+from npuscope_tuner.diagnosis.arrays import Flags, Ids, Values, group_median
 from npuscope_tuner.diagnosis.model.job import Job
 from npuscope_tuner.diagnosis.prose import Sentence, sentence
 
@@ -18,16 +18,18 @@ WITH placed AS (
     WHERE step IN (SELECT unnest($steps)) AND input_shapes IS NOT NULL
 ), own AS (
     SELECT rank, pool, hash(name, input_shapes, input_dtypes) AS kernel, sum(total_ns) AS total_ns,
-        sum(call_count) AS call_count
+        sum(call_count) AS call_count, any_value(coalesce(op_type, name, '')) AS label
     FROM placed GROUP BY ALL
 ), usual AS (
     SELECT pool, kernel, quantile_disc(total_ns / call_count, 0.5) AS call_ns, count(*) AS rank_count,
-        min(call_count) = max(call_count) AS same_count
+        min(call_count) = max(call_count) AS same_count,
+        count(*) > 1 AND NOT regexp_matches(any_value(label), $data_dependent) AS is_like
     FROM own GROUP BY ALL
 )
 SELECT rank,
-    sum(total_ns) FILTER (rank_count > 1) / sum(call_ns * call_count) FILTER (rank_count > 1) AS slowness,
-    sum(total_ns) FILTER (rank_count > 1) / sum(total_ns) AS shared_ratio,
+    sum(total_ns) FILTER (is_like) / sum(call_ns * call_count) FILTER (is_like) AS slowness,
+    median(total_ns / (call_ns * call_count)) FILTER (is_like) AS typical_slowness,
+    sum(total_ns) FILTER (is_like) / sum(total_ns) AS shared_ratio,
     sum(total_ns) FILTER (same_count AND rank_count = pool_size) / sum(total_ns) AS same_ratio
 FROM own JOIN usual USING (pool, kernel)
 JOIN (SELECT pool, count(DISTINCT rank) AS pool_size FROM own GROUP BY pool) USING (pool)
@@ -43,9 +45,12 @@ FROM kernel_sums JOIN (SELECT unnest($ranks) AS rank, unnest($blamed) AS blamed)
 WHERE step IN (SELECT unnest($steps))
 GROUP BY 1, 2 ORDER BY 1, 2
 """
+# Packed sequences and the routing of tokens change these kernels' work without changing their shapes.
+_DATA_DEPENDENT = "(?i)attention|attn|fmha|grouped_?(matmul|gemm)"
 # A rank's speed is judged by kernels that others run too only if those make up this much of its time.
 _LEAST_SHARED_RATIO = 0.02
 _SAME_WORK_RATIO = 0.95
+_NOISE_FACTOR = 3
 _SHOWN_KERNELS = 5
 # A dimension explains a gap if its kernels make up this share of it, and the peers spend a small part of that on them.
 _DIMENSION_GAP_RATIO = 0.5
@@ -60,6 +65,8 @@ class LikeKernels:
     slowness: Values
     # Whether it runs other shapes, or other numbers of kernels, than its peers.
     has_other_work: Flags
+    # The same as `slowness` for the median kernel, however short.
+    typical_slowness: Values
 
 
 @dataclass(frozen=True)
@@ -73,12 +80,21 @@ def compare_like_kernels(job: Job) -> LikeKernels:
     """Ranks are compared within their stage. Those that are alone in theirs are compared with each other."""
     ranks, stage = job.ops.ranks, job.peers.stage
     pools = np.where(np.bincount(stage)[stage] > 1, stage, -1)
-    found = job.run.query(_LIKE_KERNELS, {"ranks": ranks.tolist(), "pools": pools.tolist(), "steps": list(job.steps)})
+    parameters = {"ranks": ranks.tolist(), "pools": pools.tolist(), "steps": list(job.steps)}
+    found = job.run.query(_LIKE_KERNELS, parameters | {"data_dependent": _DATA_DEPENDENT})
     member = np.searchsorted(ranks, np.asarray(found["rank"]))
-    slowness, has_other_work = np.full(len(ranks), np.nan), np.zeros(len(ranks), bool)
+    slowness, typical = np.full((2, len(ranks)), np.nan)
     slowness[member] = np.where(np.asarray(found["shared_ratio"]) >= _LEAST_SHARED_RATIO, found["slowness"], np.nan)
+    typical[member] = found["typical_slowness"]
+    has_other_work = np.zeros(len(ranks), bool)
     has_other_work[member] = ~(np.asarray(found["same_ratio"]) >= _SAME_WORK_RATIO)
-    return LikeKernels(slowness, has_other_work)
+    return LikeKernels(_beyond_noise(slowness, pools + 1), has_other_work, typical)
+
+
+def _beyond_noise(slowness: Values, pools: Ids) -> Values:
+    """Of two ranks the quicker sets each kernel's norm, so noise lifts both above it. The lower shows by how much."""
+    floor = np.fmax(group_median(pools, slowness), 1)[pools]
+    return np.where(slowness - floor > _NOISE_FACTOR * (floor - 1), slowness / floor, np.minimum(slowness / floor, 1))
 
 
 def kernel_gaps(job: Job, blamed: Flags, peers: Flags) -> KernelGaps:
