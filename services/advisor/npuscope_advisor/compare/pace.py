@@ -21,12 +21,17 @@ def counts_time_before(baseline: Side, candidate: Side) -> bool:
 def step_change(baseline: Side, candidate: Side) -> Change:
     """A dataloader that slows on every rank leaves the device's span as it was, so the time before it counts too."""
     with_before = counts_time_before(baseline, candidate)
+    return change("step", _mean_step(baseline, with_before), _mean_step(candidate, with_before))
 
-    def slowest(side: Side) -> float | None:
-        before = side.times(_BEFORE) if with_before else {}
-        return max((span + before.get(rank, 0) for rank, span in side.times("span").items()), default=None)
 
-    return change("step", slowest(baseline), slowest(candidate))
+def _mean_step(side: Side, with_before: bool) -> float | None:
+    """Of the slowest rank."""
+    before = side.times(_BEFORE) if with_before else {}
+    return max((span + before.get(rank, 0) for rank, span in side.times("span").items()), default=None)
+
+
+def _median_step(side: Side, with_before: bool) -> float | None:
+    return max(side.times("median_with_before" if with_before else "median_span").values(), default=None)
 
 
 def doubts(baseline: Side, candidate: Side, texts: Mapping[str, str]) -> Iterator[str]:
@@ -71,9 +76,9 @@ def _damaged_paths(baseline: Side, candidate: Side) -> list[str]:
 
 def _outliers_hide_a_slowdown(baseline: Side, candidate: Side) -> bool:
     """A warm-up step can lift the baseline's mean above a candidate whose usual step is slower."""
+    with_before = counts_time_before(baseline, candidate)
     mean_ratio, median_ratio = (
-        max(candidate.times(measure).values()) / (max(baseline.times(measure).values()) or 1)
-        for measure in ("span", "median_span")
+        (step(candidate, with_before) or 0) / (step(baseline, with_before) or 1) for step in (_mean_step, _median_step)
     )
     return median_ratio > max(mean_ratio, 1) * _HIDDEN_SLOWDOWN_RATIO
 

@@ -14,15 +14,15 @@ from npuscope.wording import name_ranks
 # Before a step's first kernel the device idles from the end of the step before; failing that, from the host's start.
 _RANK_MEANS = """
 WITH spans AS (
-    SELECT *, coalesce(computing_ns + exposed_communication_ns + free_ns, end_ns - start_ns) AS span_ns FROM steps
+    SELECT own.*, coalesce(own.start_ns - previous.end_ns, own.preparing_ns) AS before_ns,
+        coalesce(own.computing_ns + own.exposed_communication_ns + own.free_ns, own.end_ns - own.start_ns) AS span_ns
+    FROM steps own LEFT JOIN steps previous ON previous.rank = own.rank AND previous.step = own.step - 1
 )
-SELECT own.rank, count(*) AS step_count, list(own.step) AS steps, any_value(marks_steps) AS marks_steps,
-    avg(own.span_ns) AS span, median(own.span_ns) AS median_span,
-    avg(own.computing_ns) AS computing, avg(own.exposed_communication_ns) AS exposed_communication,
-    avg(own.free_ns) AS free, avg(coalesce(own.start_ns - previous.end_ns, own.preparing_ns)) AS before_first_kernel
-FROM spans own JOIN ranks USING (rank)
-LEFT JOIN steps previous ON previous.rank = own.rank AND previous.step = own.step - 1
-WHERE own.rank IN (SELECT unnest($ranks)) GROUP BY own.rank
+SELECT rank, count(*) AS step_count, list(step) AS steps, any_value(marks_steps) AS marks_steps,
+    avg(span_ns) AS span, median(span_ns) AS median_span, median(span_ns + before_ns) AS median_with_before,
+    avg(computing_ns) AS computing, avg(exposed_communication_ns) AS exposed_communication, avg(free_ns) AS free,
+    avg(before_ns) AS before_first_kernel
+FROM spans JOIN ranks USING (rank) WHERE rank IN (SELECT unnest($ranks)) GROUP BY rank
 """
 
 

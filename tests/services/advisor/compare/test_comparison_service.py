@@ -1,3 +1,5 @@
+from itertools import accumulate, pairwise
+
 import pytest
 
 from npuscope.errors import NotFoundError
@@ -129,13 +131,30 @@ def test_captures_without_steps_are_trusted_only_for_equal_work(shared_store, co
 
 def test_a_warm_up_step_in_the_baseline_does_not_hide_a_slowdown(shared_store, compare):
     def run(*lengths_ms):
-        steps = [{"step": n, "start_ns": at(n * 1000), "end_ns": at(n * 1000 + ms)} for n, ms in enumerate(lengths_ms)]
+        edges = pairwise(accumulate(lengths_ms, initial=0))
+        steps = [{"step": n, "start_ns": at(start), "end_ns": at(end)} for n, (start, end) in enumerate(edges)]
         return plant(shared_store, {0: {"steps": steps}}).name
 
     warming = run(900, 100, 100)
 
     assert "warm-up" in compare(warming, run(150, 150, 150)).doubts[0]
     assert not compare(warming, run(100, 100, 100)).doubts
+
+
+def test_nor_does_one_slow_fetch_before_a_step_of_the_baseline(shared_store, compare):
+    def run(length_ms, *fetches_ms):
+        starts = [sum(fetches_ms[: n + 1]) + n * length_ms for n in range(len(fetches_ms))]
+        steps = [
+            {"step": n, "start_ns": at(ms), "end_ns": at(ms + length_ms), "preparing_ns": fetches_ms[n] * MS}
+            for n, ms in enumerate(starts)
+        ]
+        return plant(shared_store, {0: {"steps": steps}}).name
+
+    # Both have a mean step of 121 ms, and their usual steps take 101 and 121 ms.
+    stalling = run(100, 1, 1, 101, 1, 1)
+    assert "warm-up" in compare(stalling, run(120, 1, 1, 1, 1, 1)).doubts[0]
+    assert "warm-up" in compare(stalling, run(100, 21, 21, 21, 21, 21)).doubts[0]
+    assert not compare(stalling, run(100, 1, 1, 1, 1, 1)).doubts
 
 
 def test_two_pipeline_stages_differ_by_the_output_head(data, load, compare):
