@@ -9,7 +9,7 @@ from npuscope.store.run_data import RunData
 from npuscope.v1.advisor_pb2 import SEVERITY_INFO, AdviseRequest, AdviseResponse, Evidence, Finding
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_advisor.framework.catalog import Entry, catalog
-from npuscope_advisor.framework.estimate import job_gain_ns, severity_of
+from npuscope_advisor.framework.estimate import counts_on_a_pipelines_waits, job_gain_ns, severity_of
 from npuscope_advisor.framework.locations import locate
 from npuscope_advisor.framework.needs import gpu_ranks
 from npuscope_advisor.framework.rule import Context, Example, Observation
@@ -87,6 +87,8 @@ def _word(context: Context, entry: Entry, found: Observation, ranks: list[int], 
             summary += fill(phrases(code)["absorbed"], estimates, {})
         elif len(ranks) > 1 and saving_ns < _UNLIKE_RATIO * gain_ns:
             summary += fill(phrases(code)["amplified"], estimates, {})
+        if counts_on_a_pipelines_waits(run, found.savings_ns, gain_ns):
+            summary += phrases(code)["in_pipeline"]
     keys = list(text.suggestions if found.suggestions is None else found.suggestions)
     if run.derived(gpu_ranks).issuperset(ranks):
         keys = [key for key in keys if not key.startswith(_ASCEND_PREFIX)]

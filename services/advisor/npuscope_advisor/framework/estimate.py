@@ -10,6 +10,7 @@ from npuscope.v1.run_pb2 import Coverage
 from npuscope_advisor.views.steps import Grid, Steps
 
 _SEVERITIES = ((0.10, SEVERITY_HIGH), (0.03, SEVERITY_MEDIUM), (0.01, SEVERITY_LOW))
+_SHARED_RATIO = 0.75
 
 
 def job_gain_ns(run: RunData, savings_ns: Grid, checked_ranks: Sequence[int]) -> float:
@@ -33,6 +34,16 @@ def job_gain_ns(run: RunData, savings_ns: Grid, checked_ranks: Sequence[int]) ->
     has_step = checked.any(axis=0)
     mean_gain = float(gains[has_step].mean()) if has_step.any() else 0.0
     return min(mean_gain, steps.mean(steps.length_ns, run.ranks))
+
+
+def counts_on_a_pipelines_waits(run: RunData, savings_ns: Grid, gain_ns: float) -> bool:
+    """Whether much of the gain is other ranks' waiting, part of which a pipeline keeps however quick its stages are."""
+    saved_by_all = run.derived(Steps).rank_means(np.nan_to_num(savings_ns)).min()
+    return bool(max(saved_by_all, 0) < _SHARED_RATIO * gain_ns and run.derived(_is_pipeline))
+
+
+def _is_pipeline(run: RunData) -> bool:
+    return bool(run.rows("SELECT rank FROM comm_ops WHERE is_p2p LIMIT 1"))
 
 
 def _most_ranks_may_be_unseen(run: RunData) -> bool:
