@@ -6,8 +6,6 @@ A reader holds a file by a hard link in a folder of its own, and only files with
 import fcntl
 import hashlib
 import os
-import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
+
+from npuscope.store.temporary import locked, own_entries, own_name, owned_folder
 
 Download = Callable[[str, BinaryIO], None]
 PARALLEL_DOWNLOADS = 16
@@ -45,7 +45,7 @@ class Cache:
     def fetch(self, names: Sequence[str], download: Download) -> list[Path]:
         paths = {name: self._path(name) for name in names}
         with self._hold() as hold:
-            with _locked(self._files, fcntl.LOCK_SH):
+            with locked(self._files, fcntl.LOCK_SH):
                 missing = [name for name, path in paths.items() if not _pin(path, hold)]
             with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
                 list(pool.map(lambda name: self._add(name, hold, download), missing))
@@ -54,15 +54,15 @@ class Cache:
 
     def forget(self, names: Sequence[str]) -> None:
         """A file that is in use stays, and is evicted in its turn."""
-        with _locked(self._files, fcntl.LOCK_EX):
+        with locked(self._files, fcntl.LOCK_EX):
             for path in map(self._path, names):
                 with suppress(FileNotFoundError):
                     if path.stat().st_nlink == 1:
                         path.unlink()
 
     def _path(self, name: str) -> Path:
-        digest = hashlib.sha256(f"{self._source} {name}".encode()).hexdigest()[:32]
-        return self._files / f"{digest}{PurePosixPath(name).suffix[:16]}"
+        digest = hashlib.sha256(f"{self._source} {name}".encode()).hexdigest()
+        return self._files / f"{own_name(digest)}{PurePosixPath(name).suffix[:16]}"
 
     @contextmanager
     def _hold(self) -> Iterator[Path]:
@@ -80,7 +80,7 @@ class Cache:
             file.flush()
             # Otherwise a power cut could leave a short file under the right name.
             os.fsync(file.fileno())
-            with _locked(self._files, fcntl.LOCK_EX):
+            with locked(self._files, fcntl.LOCK_EX):
                 with suppress(FileExistsError):
                     path.hardlink_to(file.name)
                     self._excess_bytes += file.tell()
@@ -90,8 +90,8 @@ class Cache:
     def _evict_if_full(self) -> None:
         if self._excess_bytes <= self._headroom_bytes:
             return
-        with _locked(self._files, fcntl.LOCK_EX):
-            entries = [(entry.stat(), Path(entry)) for entry in os.scandir(self._files)]
+        with locked(self._files, fcntl.LOCK_EX):
+            entries = [(path.stat(), path) for path in own_entries(self._files)]
             excess_bytes = sum(status.st_size for status, _ in entries) - self._target_bytes
             for status, path in sorted(entries, key=lambda entry: entry[0].st_atime_ns):
                 if excess_bytes > 0 and status.st_nlink == 1:
@@ -110,28 +110,3 @@ def _pin(path: Path, hold: Path) -> bool:
     except FileNotFoundError:
         return False
     return True
-
-
-@contextmanager
-def owned_folder(parent: Path) -> Iterator[Path]:
-    """A temporary folder. If its process is killed, the next one made beside it removes it. Only for local disks."""
-    parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        with _locked(parent, fcntl.LOCK_EX):
-            for other in parent.iterdir():
-                with suppress(OSError), _locked(other, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                    shutil.rmtree(other)
-            folder = Path(tempfile.mkdtemp(dir=parent))
-            stack.enter_context(_locked(folder, fcntl.LOCK_EX))
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        yield folder
-
-
-@contextmanager
-def _locked(folder: Path, mode: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, mode)
-        yield
-    finally:
-        os.close(descriptor)

@@ -2,16 +2,15 @@
 
 import os
 import shutil
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from npuscope.environment import require_cluster_extra
-from npuscope.store.cache import owned_folder
 from npuscope.store.settings import StoreSettings
+from npuscope.store.temporary import own_entries, owned_folder, temporary_folder
 
 
 @dataclass(frozen=True)
@@ -90,14 +89,18 @@ def open_files(settings: StoreSettings) -> Files:
     return LocalFiles(settings.data_dir / "files", durable=settings.durable)
 
 
-@contextmanager
-def scratch_folder(settings: StoreSettings) -> Iterator[Path]:
+def scratch_folder(settings: StoreSettings) -> AbstractContextManager[Path]:
     """A temporary folder on the store's own file system, so that `put` is a rename."""
-    parent = settings.data_dir / "scratch"
-    parent.mkdir(parents=True, exist_ok=True)
     # With S3 the folder is this machine's alone, and no clean-up on another machine would reach it.
-    with owned_folder(parent) if settings.s3 else tempfile.TemporaryDirectory(dir=parent) as folder:
-        yield Path(folder)
+    return (owned_folder if settings.s3 else temporary_folder)(settings.data_dir / "scratch")
+
+
+def remove_scratch_folders(settings: StoreSettings, unchanged_since_ns: int) -> None:
+    """A process that is killed leaves its scratch folder behind."""
+    for folder in own_entries(settings.data_dir / "scratch"):
+        with suppress(FileNotFoundError):
+            if folder.stat().st_mtime_ns < unchanged_since_ns:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def capture_prefix(digest: str) -> str:

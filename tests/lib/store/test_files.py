@@ -45,6 +45,19 @@ def test_a_tree_is_listed_and_deleted_without_its_neighbours(settings):
         files.fetch(["runs/a/2"])[0].read_bytes()
 
 
+def test_what_the_user_keeps_in_the_data_folder_stays(each_file_store, use, tmp_path):
+    use({"NPUSCOPE_CACHE_MIB": "0"})
+    settings = StoreSettings.for_server(tmp_path)
+    names = ("scratch/work/a", "cache/holds/work/a", "cache/files/work/a", f"cache/files/{'0' * 32}.jpg", "files/a/b")
+    for path in (mine := [tmp_path / name for name in names]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+    put(settings, "runs/a/1", b"1")
+    open_files(settings).fetch(["runs/a/1"])
+    open_files(settings).delete_tree("runs/a")
+    assert {path for path in tmp_path.rglob("*") if path.is_file()} == set(mine)
+
+
 def test_only_a_server_waits_for_the_disk(tmp_path, monkeypatch):
     synced, fsync = [], os.fsync
     monkeypatch.setattr(os, "fsync", lambda file: (synced.append(os.fstat(file).st_ino), fsync(file)))

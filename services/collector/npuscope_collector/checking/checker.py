@@ -14,7 +14,7 @@ from npuscope.check.names import DeviceName, parse_devices
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError, NpuscopeError, UnavailableError
 from npuscope.rpc.background import repeating
-from npuscope.store.cache import owned_folder
+from npuscope.store.temporary import owned_folder
 from npuscope.v1 import check_pb2 as api
 from npuscope.workers.embedded import EmbeddedRunner
 from npuscope.workers.messages import pack, unpack

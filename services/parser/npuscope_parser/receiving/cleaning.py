@@ -1,12 +1,10 @@
 """Removes what was abandoned and, where the operator asks for it, old runs."""
 
-import shutil
 import time
-from contextlib import suppress
 
 import sqlalchemy as sa
 
-from npuscope.store.files import merged_prefix
+from npuscope.store.files import merged_prefix, remove_scratch_folders
 from npuscope.store.schema import arrivals, capture_orders, nodes, received, runs, uploads
 from npuscope.store.store import NEWEST_FIRST, Store
 from npuscope_parser.receiving.queue import State
@@ -22,7 +20,7 @@ _STALE_SCRATCH_S = 2 * 3600
 
 def clean(store: Store, retention: Retention) -> list[str]:
     """Returns the names of the runs that it deleted."""
-    _remove_stale_scratch(store)
+    remove_scratch_folders(store.settings, _ago_ns(_STALE_SCRATCH_S))
     with store.database.writing() as connection:
         _forget_abandoned(connection, _ago_ns(retention.abandon_after_s))
         connection.execute(nodes.delete().where(nodes.c.last_seen_ns < _ago_ns(_FORGET_NODES_AFTER_S)))
@@ -67,11 +65,3 @@ def _expired_runs(store: Store, connection: sa.Connection, retention: Retention)
         if is_old or (place and retention.max_bytes is not None and total_bytes > retention.max_bytes):
             expired.append(run.name)
     return expired
-
-
-def _remove_stale_scratch(store: Store) -> None:
-    """A process that is killed leaves its scratch folder behind."""
-    for folder in (store.settings.data_dir / "scratch").glob("*"):
-        with suppress(FileNotFoundError):
-            if folder.stat().st_mtime_ns < _ago_ns(_STALE_SCRATCH_S):
-                shutil.rmtree(folder, ignore_errors=True)

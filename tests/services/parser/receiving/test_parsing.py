@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -136,13 +138,32 @@ def test_retention_is_opt_in_and_deletes_the_oldest_first(parser, job, tmp_path)
     assert stored_files(parser) == []
 
 
-def test_abandoned_uploads_and_scratch_files_are_always_cleaned(tmp_path):
+def test_abandoned_uploads_are_always_cleaned(tmp_path):
     with serving_parser(tmp_path, clean_interval_s=0.1, retention=Retention(abandon_after_s=1)) as parser:
         files = [api.UploadFile(path="trace_view.json", size_bytes=100, sha256="0" * 64)]
         upload = parser.client.uploads.StartUpload(api.StartUploadRequest(label="a", files=files)).upload
         parser.client.uploads.SendPart(api.SendPartRequest(digest=upload.digest, size_bytes=4, data=b"part"))
         assert len(stored_files(parser)) == 1
-        (leftover := tmp_path / "scratch" / "killed").mkdir()
-        os.utime(leftover, (0, 0))
-        wait_for(lambda: not (stored_files(parser) or leftover.exists()))
+        wait_for(lambda: not stored_files(parser))
         assert column(parser, received.c.digest) == []
+
+
+def test_cleaning_removes_a_killed_processs_scratch_folder_and_none_of_the_users(store):
+    program = """
+import os
+from npuscope.store.files import scratch_folder
+from npuscope.store.settings import StoreSettings
+with scratch_folder(StoreSettings.for_server()):
+    os._exit(0)
+"""
+    scratch = store.settings.data_dir / "scratch"
+    subprocess.run([sys.executable, "-c", program], env=os.environ | store.settings.worker_environment(), check=True)
+    mine = {scratch / name for name in ("thesis", "tmpab12cd34", "npuscope-results", "0" * 32)}
+    for folder in mine:
+        folder.mkdir()
+    clean(store, Retention())
+    assert len(list(scratch.iterdir())) == len(mine) + 1
+    for folder in scratch.iterdir():
+        os.utime(folder, (0, 0))
+    clean(store, Retention())
+    assert set(scratch.iterdir()) == mine
