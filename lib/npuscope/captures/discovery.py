@@ -32,6 +32,8 @@ class Capture:
     # The capture's path from the searched folder, as reports show it. Its parent is the job folder. Where captures
     # share a folder, its last part tells them apart: a file's name, `rank 3` or `device_1`.
     label: str
+    # Whether its folder has profile files that are part of no capture, such as raw data beside an export.
+    hides_files: bool = False
 
 
 @dataclass
@@ -98,7 +100,8 @@ def _captures(root: Path, files: Iterable[Path], prefix: PurePosixPath, root_lab
     for folder, members in sorted(by_folder.items()):
         label = PurePosixPath(root_label) if folder == root else prefix / folder.relative_to(root).as_posix()
         parts = split_folder(folder, (file.relative_to(folder).as_posix() for file in members))
-        captures += [Capture(folder, tuple(names), str(label / part)) for part, names in sorted(parts.items())]
+        hides = len({name for names in parts.values() for name in names}) < len(members)
+        captures += [Capture(folder, tuple(names), str(label / part), hides) for part, names in sorted(parts.items())]
     return captures
 
 
