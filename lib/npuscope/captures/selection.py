@@ -1,7 +1,7 @@
 """Which of a folder's files make up each capture in it, and which are superseded."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -32,6 +32,17 @@ def split_folder(folder: Path, files: Iterable[str]) -> dict[str, list[str]]:
         pairs_up = rank is not None and all(kind_of(other) is not kind_of(name) for other in by_rank[rank])
         by_rank[rank if rank is not None and pairs_up else name].append(name)
     return captures | {members[0]: members for members in by_rank.values()}
+
+
+def has_lost_files(files: Iterable[str], earlier_files: Iterable[str], *, at_level0: bool) -> bool:
+    """Whether a capture has fewer files of some kind than it had, and nothing that supersedes them."""
+    kinds = Counter(map(kind_of, files))
+    lost = set(Counter(map(kind_of, earlier_files)) - kinds)
+    if kinds[FileKind.TRACE] and kinds[FileKind.KERNEL_DETAILS]:
+        lost -= {FileKind.RAW, FileKind.PROFILER_DATABASE}
+    if kinds[FileKind.PROFILER_DATABASE]:
+        lost -= {FileKind.RAW, FileKind.TRACE} if at_level0 else {FileKind.RAW}
+    return bool(lost)
 
 
 def _stands_alone(name: str) -> bool:

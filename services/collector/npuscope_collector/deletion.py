@@ -1,39 +1,54 @@
-"""Deletes a capture that the parser holds durably."""
+"""Deletes captures that the parser holds durably."""
 
 import logging
 import re
 import shutil
+from collections.abc import Collection
+from pathlib import Path
 
-from npuscope.captures.discovery import Capture, Search, find_captures
-from npuscope.errors import NotFoundError
+from npuscope.captures.discovery import find_captures
+from npuscope.errors import InvalidInputError, NotFoundError
 from npuscope_collector.finishing import fingerprint, unfinished_reason
 
 logger = logging.getLogger(__name__)
 
 _MADE_BY_THE_PROFILER = re.compile(r"_ascend_(pt|ms)$|^PROF_")
+_HIDES_FILES = (
+    "its folder also holds profile files that were not shipped, such as raw data beside an export, "
+    "and alone they would pass for the capture"
+)
 
 
-def delete_shipped(search: Search, capture: Capture, shipped_fingerprint: str) -> None:
-    """Removes its folder if that is the profiler's and holds no other capture; else only the files that were sent.
+def delete_shipped(root: Path, folder: Path, fingerprints: Collection[str]) -> str | None:
+    """Deletes the folder's captures that were shipped with these fingerprints. Returns what prevented that.
 
-    A capture that is unfinished, has changed since, is in an archive or lies behind a link stays.
+    A capture that is unfinished, has changed since, is in an archive or lies behind a link simply stays.
     """
-    folder, root = capture.folder, search.root
     try:
         if not folder.is_relative_to(root) or folder.resolve() != root.resolve() / folder.relative_to(root):
-            return
-        now = find_captures(folder, follow_links=False).captures
-        is_current = any((found.folder, found.files) == (folder, capture.files) for found in now)
-        if not is_current or fingerprint(capture) != shipped_fingerprint or unfinished_reason(capture):
-            return
-        if len(now) == 1 and folder != root and _MADE_BY_THE_PROFILER.search(folder.name):
-            shutil.rmtree(folder)
-        else:
-            # Captures that share a folder can share files.
-            needed = {other.folder / name for other in now if other.files != capture.files for name in other.files}
-            for path in {folder / name for name in capture.files} - needed:
-                path.unlink()
-    except (OSError, NotFoundError) as error:
-        logger.warning("shipped capture not deleted", extra={"capture": capture.label, "error": str(error)})
+            return None
+        return _delete(root, folder, fingerprints)
+    except (OSError, NotFoundError, InvalidInputError) as error:
+        return str(error)
+
+
+def _delete(root: Path, folder: Path, fingerprints: Collection[str]) -> str | None:
+    now = find_captures(folder, follow_links=False).captures
+    shipped = {
+        capture
+        for capture in now
+        if capture.folder == folder and fingerprint(capture) in fingerprints and not unfinished_reason(capture)
+    }
+    if not shipped:
+        return None
+    if len(shipped) == len(now) and folder != root and _MADE_BY_THE_PROFILER.search(folder.name):
+        shutil.rmtree(folder)
+    elif any(capture.hides_files for capture in shipped):
+        return _HIDES_FILES
     else:
-        logger.info("deleted", extra={"capture": capture.label})
+        # Captures that share a folder can share files.
+        needed = {other.folder / name for other in now if other not in shipped for name in other.files}
+        for path in {folder / name for capture in shipped for name in capture.files} - needed:
+            path.unlink()
+    logger.info("deleted", extra={"path": str(folder), "captures": len(shipped)})
+    return None

@@ -2,7 +2,8 @@
 
 import socket
 import time
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -52,8 +53,8 @@ def collect_once(client: Client, path: Path, settings: CollectorSettings, progre
     if not stored:
         raise InvalidInputError(f"no capture in {path} could be read; {failures[0].path} {failures[0].message}")
     if settings.delete_shipped:
-        for capture in (inventory.by_digest[upload.digest] for upload in stored):
-            delete_shipped(inventory.search, capture, fingerprints[capture])
+        held = (inventory.by_digest[upload.digest] for upload in stored)
+        failures += _delete_all(inventory.search.root, {capture: fingerprints[capture] for capture in held})
     return Collected([upload.run for upload in stored], inventory.left_out + failures)
 
 
@@ -83,6 +84,17 @@ def _ship_all(inventory: Inventory, ship: Callable[[Capture], str], threads: int
         inventory.close()
         raise
     return inventory.labels()
+
+
+def _delete_all(root: Path, fingerprints: Mapping[Capture, str]) -> list[Problem]:
+    by_folder = defaultdict(list)
+    for capture in fingerprints:
+        by_folder[capture.folder].append(capture)
+    problems = []
+    for folder, captures in by_folder.items():
+        if obstacle := delete_shipped(root, folder, {fingerprints[capture] for capture in captures}):
+            problems.append(Problem(path=as_text(captures[0].label), message=as_text(f"was not deleted: {obstacle}")))
+    return problems
 
 
 def _wait_until_parsed(shipper: Shipper, digests: Collection[str], progress: Progress) -> list[api.Upload]:

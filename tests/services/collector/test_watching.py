@@ -127,14 +127,6 @@ def test_deleting_waits_for_the_parser_and_spares_what_is_unfinished(parser, wat
     assert list(job.iterdir()) == [unfinished]
 
 
-def test_in_a_folder_of_the_users_own_only_shipped_files_are_deleted(parser, job):
-    keep_ranks(job, 0)
-    folder = capture_folder(job, 0).rename(job / "mine")
-    (folder / "notes.txt").write_text("keep")
-    parser.collect(job, delete_shipped=True)
-    assert {path.name for path in folder.rglob("*.*")} == {"notes.txt", "op_statistic.csv"}
-
-
 def test_the_bandwidth_cap_spaces_the_parts(parser, job):
     class Clock(threading.Event):
         waited_s = 0

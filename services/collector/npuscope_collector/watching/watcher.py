@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from prometheus_client import Counter, Gauge
@@ -91,11 +92,15 @@ class Watcher:
                 pending[label] = seen if seen and seen.version == version else _Sighting(version, time.monotonic())
         self._pending[folder] = pending
         _PENDING.set(self.pending_count)
-        for label, seen in list(pending.items()):
-            if self._ship_if_ready(search, captures[label], seen):
-                self._ledger.record(folder, label, seen.version)
-                del pending[label]
-                _PENDING.set(self.pending_count)
+        for capture_folder, labels in groupby(list(pending), key=lambda label: captures[label].folder):
+            versions = set()
+            for label in labels:
+                if self._ship_if_ready(search, captures[label], pending[label]):
+                    self._ledger.record(folder, label, pending[label].version)
+                    versions.add(pending.pop(label).version)
+                    _PENDING.set(self.pending_count)
+            if versions and self._settings.delete_shipped:
+                _delete(search.root, capture_folder, versions)
         if not search.unreadable:
             for label in shipped.keys() - captures.keys():
                 self._ledger.forget(folder, label)
@@ -129,6 +134,9 @@ class Watcher:
         self.shipped_count += 1
         _SHIPPED.inc()
         logger.info("shipped", extra={"capture": capture.label, "digest": upload.digest, "unfinished": reason})
-        if self._settings.delete_shipped:
-            delete_shipped(search, capture, seen.version)
         return True
+
+
+def _delete(root: Path, folder: Path, versions: set[str]) -> None:
+    if obstacle := delete_shipped(root, folder, versions):
+        logger.warning("shipped capture not deleted", extra={"path": str(folder), "reason": obstacle})
