@@ -43,16 +43,40 @@ def size(text: str | int) -> int:
     return size_bytes
 
 
-def duration_option(description: str, **settings: Any) -> Any:
-    return typer.Option(parser=duration, metavar="DURATION", help=description, **settings)
+def duration_with_unit(text: str | float) -> float:
+    """For an option that deletes, where 30 may be meant as days and 6m as months."""
+    if isinstance(text, str) and _unit(text) not in ("s", "min", "h", "d"):
+        raise typer.BadParameter(f"{text!r} needs the unit s, min, h or d, as in 30d")
+    return duration(text)
 
 
-def size_option(description: str, **settings: Any) -> Any:
-    return typer.Option(parser=size, metavar="SIZE", help=description, **settings)
+def size_with_unit(text: str) -> int:
+    """For an option that deletes, where 500 may be meant as gigabytes."""
+    if not _unit(text):
+        raise typer.BadParameter(f"{text!r} needs a unit, as in 500GB or 2TiB")
+    return size(text)
+
+
+def _unit(text: str) -> str | None:
+    return match["unit"] if (match := _QUANTITY.fullmatch(text.lower())) else None
+
+
+def duration_option(description: str, *, deletes: bool = False, **settings: Any) -> Any:
+    parser = duration_with_unit if deletes else duration
+    return typer.Option(parser=parser, metavar="DURATION", help=description, **settings)
+
+
+def size_option(description: str, *, deletes: bool = False, **settings: Any) -> Any:
+    return typer.Option(parser=size_with_unit if deletes else size, metavar="SIZE", help=description, **settings)
 
 
 def file_option(description: str, panel: str) -> Any:
     return typer.Option(exists=True, dir_okay=False, metavar="FILE", help=description, rich_help_panel=panel)
+
+
+def secret_file_option(description: str, panel: str) -> Any:
+    """Its reader refuses a missing file. Typer would quote the path, which may be the secret itself."""
+    return typer.Option(metavar="FILE", help=description, rich_help_panel=panel)
 
 
 LISTENING = "Listening"
@@ -60,9 +84,9 @@ MetricsOption = Annotated[
     str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics and /healthz.", rich_help_panel=LISTENING)
 ]
 TlsCertOption = Annotated[Path | None, file_option("This server's certificate chain, as PEM.", LISTENING)]
-TlsKeyOption = Annotated[Path | None, file_option("Its private key, as PEM.", LISTENING)]
+TlsKeyOption = Annotated[Path | None, secret_file_option("Its private key, as PEM.", LISTENING)]
 ClientCaOption = Annotated[Path | None, file_option("Require client certificates from this authority.", LISTENING)]
-TokensOption = Annotated[Path | None, file_option("Accepted tokens: a role and a token on each line.", LISTENING)]
+TokensOption = Annotated[Path | None, secret_file_option("Accepted tokens: a role and a token a line.", LISTENING)]
 InsecureOption = Annotated[
     bool,
     typer.Option("--insecure", help="Go beyond loopback without TLS or credentials.", rich_help_panel=LISTENING),

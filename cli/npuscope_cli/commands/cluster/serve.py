@@ -1,7 +1,7 @@
 """npuscope serve"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -12,7 +12,8 @@ from npuscope_cli.serving.options import duration_option, file_option, size_opti
 app = typer.Typer()
 
 _DEFAULT_PORTS = {"all": 50051, "parser": 50051, "tuner": 50052, "advisor": 50053}
-_PARSER = {"rich_help_panel": "Parser"}
+_PARSER: dict[str, Any] = {"rich_help_panel": "Parser"}
+_DELETES = _PARSER | {"deletes": True}
 
 
 @app.command()
@@ -34,9 +35,11 @@ def serve(
     client_ca: options.ClientCaOption = None,
     tokens_file: options.TokensOption = None,
     insecure: options.InsecureOption = False,
-    retain_for: Annotated[float | None, duration_option("Delete runs unchanged for this long.", **_PARSER)] = None,
-    retain_size: Annotated[int | None, size_option("Delete the oldest runs beyond this size.", **_PARSER)] = None,
-    abandon_after: Annotated[float, duration_option("Delete uploads stalled for this long.", **_PARSER)] = 86_400,
+    retain_for: Annotated[float | None, duration_option("Delete runs unchanged for this long.", **_DELETES)] = None,
+    retain_size: Annotated[int | None, size_option("Delete the oldest runs beyond this size.", **_DELETES)] = None,
+    abandon_after: Annotated[
+        float, duration_option("Delete uploads stalled for this long.", show_default="24h", **_DELETES)
+    ] = 86_400,
     clean_every: Annotated[float, duration_option("How often to look for what to delete.", **_PARSER)] = 60,
     max_capture_size: Annotated[
         int, size_option("The largest capture, before compression.", show_default="64GiB", **_PARSER)
