@@ -1,5 +1,11 @@
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+
 import pytest
 
+from npuscope.captures.contents import looks_whole
 from npuscope.captures.discovery import find_captures
 
 PROF = "PROF_000001_20260101000000000_A"
@@ -95,3 +101,57 @@ def test_older_msprof_exports_lie_in_each_devices_folder(job):
     }
     write(job / PROF, exports[0] + exports[1])
     assert found(job) == {f"{PROF}/device_{number}": set(names) for number, names in exports.items()}
+
+
+GROUPS = json.dumps({"pg_config": [{"ranks": list(range(20_000))}]})
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("rank2.csv", b"Duration(us),Name,Start Time(us)\n"),
+        ("rank2.csv", b"Start Time(us),Name,Type,Accelerator Core,Duration(us)\n"),
+        ("rank2.csv", b'Kernels\r\n\r\n"task_duration (us)";op_name;"task_start_time (us)"\r\n'),
+        ("rank2.csv", "Name,Start\N{NO-BREAK SPACE}Time(us),Duration(us)\n".encode()),
+        ("rank2.csv", "Name\tStart Time(us)\tDuration(us)\n".encode("utf-16")),
+        ("rank2.csv", "Name,Start Time\uff08us\uff09,Duration\uff08us\uff09\n".encode()),
+        ("rank2.json", '[{"ph": "X"}]'.encode("utf-16")),
+        ("rank2.json", f'{{"distributedInfo": {GROUPS}, "schemaVersion": 1, "traceEvents": []}}'.encode()),
+    ],
+    ids=range(8),
+)
+def test_a_renamed_file_is_recognised_however_it_was_saved(tmp_path, name, content):
+    """The reader then takes it, or says what is wrong with it."""
+    (tmp_path / name).write_bytes(content)
+    (tmp_path / "notes.csv").write_text("Column\nStart Time(us)\nDuration(us)\n")
+    assert list(found(tmp_path).values()) == [{name}]
+
+
+@pytest.mark.parametrize("form", ["whole", "gzipped", "cut"])
+def test_a_renamed_database_is_recognised_wherever_its_schema_lies(tmp_path, form):
+    for name, last_table in (("rank0.db", "STRING_IDS"), ("mlflow.db", "runs")):
+        with closing(sqlite3.connect(path := tmp_path / name)) as database:
+            for table in (*(f"table_{number}" for number in range(100)), last_table):
+                database.execute(f"CREATE TABLE {table} AS SELECT zeroblob(20000) AS {'column' * 30}")
+        content = path.read_bytes()
+        path.unlink()
+        if form == "gzipped":
+            (tmp_path / f"{name}.gz").write_bytes(gzip.compress(content))
+        else:
+            path.write_bytes(content[: -5_000 if form == "cut" else None])
+    assert list(found(tmp_path).values()) == [{"rank0.db.gz" if form == "gzipped" else "rank0.db"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "is_whole"),
+    [
+        ("a.json", '{"traceEvents": []}'.encode("utf-8-sig"), True),
+        ("a.json", '{"traceEvents": []'.encode("utf-8-sig"), False),
+        ("a.csv", b"Name\rAdd\r", True),
+        ("a.db", b"SQLite format 3\0\0\1".ljust(31, b"\0") + b"\2".ljust(70_000), False),
+    ],
+    ids=["bom", "bom-cut", "cr", "64k-pages-cut"],
+)
+def test_a_files_end_is_judged_however_it_was_saved(tmp_path, name, content, is_whole):
+    (tmp_path / name).write_bytes(content)
+    assert looks_whole(tmp_path / name) is is_whole
