@@ -84,6 +84,16 @@ class Gate:
         return self._roles_by_hash.get(_hash(token.strip()), set()) if scheme.lower() == "bearer" else set()
 
 
+def read_secret(path: Path, setting: str) -> bytes:
+    """A refusal does not quote the path, which may be the secret itself, given by mistake."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InvalidInputError(
+            f"the file that {setting} names cannot be read ({error.strerror}); give its path, not what it holds"
+        ) from None
+
+
 def _hash(token: str) -> bytes:
     """Looking up a hash takes a time that tells nothing about the token."""
     return hashlib.sha256(token.encode(errors="replace")).digest()
@@ -91,7 +101,8 @@ def _hash(token: str) -> bytes:
 
 def _read_tokens(path: Path) -> dict[bytes, set[Role]]:
     roles = defaultdict(set)
-    for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), start=1):
+    text = read_secret(path, "--tokens-file or NPUSCOPE_TOKENS_FILE").decode("utf-8-sig", errors="replace")
+    for number, line in enumerate(text.splitlines(), start=1):
         words = line.split()
         if not words or words[0].startswith("#"):
             continue

@@ -9,7 +9,7 @@ import grpc
 
 from npuscope.environment import read_setting
 from npuscope.errors import InvalidInputError, NpuscopeError, UnavailableError
-from npuscope.rpc.access import TOKEN, UnauthenticatedError
+from npuscope.rpc.access import TOKEN, UnauthenticatedError, read_secret
 from npuscope.rpc.address import Address
 from npuscope.rpc.status import FROM_SERVICE, error_of
 
@@ -55,7 +55,9 @@ class Credentials:
 
 def read_token(file: Path | None) -> str | None:
     """From the file or NPUSCOPE_TOKEN. No option takes a token, as any user can read a command line."""
-    return file.read_text("utf-8-sig", errors="replace") if file else read_setting("TOKEN")
+    if not file:
+        return read_setting("TOKEN")
+    return read_secret(file, "--token-file or NPUSCOPE_TOKEN_FILE").decode("utf-8-sig", errors="replace")
 
 
 class Channel:
@@ -70,8 +72,7 @@ class Channel:
         self._uses_tls = any(files) or not (self._address.is_loopback or credentials.insecure)
         target = f"dns:///{self._address}"
         if self._uses_tls:
-            tls = grpc.ssl_channel_credentials(*(file.read_bytes() if file else None for file in files))
-            self._channel = grpc.secure_channel(target, tls, _OPTIONS)
+            self._channel = grpc.secure_channel(target, _tls(credentials), _OPTIONS)
         else:
             self._channel = grpc.insecure_channel(target, _OPTIONS)
 
@@ -108,6 +109,15 @@ class Channel:
             reason = details.rpartition("last error: ")[2]
             return UnreachableError(f"cannot reach {self._address}; is npuscope serving there, {expects}? ({reason})")
         return error_of(code, f"{self._address} answered {code.name}: {details}")
+
+
+def _tls(credentials: Credentials) -> grpc.ChannelCredentials:
+    authority, key, certificate = credentials.tls_ca, credentials.client_key, credentials.client_cert
+    return grpc.ssl_channel_credentials(
+        authority.read_bytes() if authority else None,
+        read_secret(key, "--client-key or NPUSCOPE_CLIENT_KEY") if key else None,
+        certificate.read_bytes() if certificate else None,
+    )
 
 
 def _authorization(token: str | None) -> tuple[tuple[str, str], ...]:

@@ -13,7 +13,7 @@ from typing import Any
 from prometheus_client import generate_latest
 
 from npuscope.errors import InvalidInputError, UnavailableError
-from npuscope.rpc.access import ForbiddenError, Gate, Role, Security, UnauthenticatedError
+from npuscope.rpc.access import ForbiddenError, Gate, Role, Security, UnauthenticatedError, read_secret
 from npuscope.rpc.address import Address
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
@@ -65,8 +65,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def tls_context(security: Security) -> ssl.SSLContext | None:
-    if not security.tls_cert:
+    if not (security.tls_cert and security.tls_key):
         return None
+    # OpenSSL does not say which of its files it could not read.
+    read_secret(security.tls_key, "--tls-key or NPUSCOPE_TLS_KEY")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         context.load_cert_chain(security.tls_cert, security.tls_key, password="")

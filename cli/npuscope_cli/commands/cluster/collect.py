@@ -12,7 +12,7 @@ import typer
 
 from npuscope.errors import InvalidInputError, NotFoundError
 from npuscope_cli.serving import options
-from npuscope_cli.serving.options import duration_option, file_option, size_option
+from npuscope_cli.serving.options import duration_option, file_option, secret_file_option, size_option
 
 if TYPE_CHECKING:
     from npuscope.client import Client
@@ -35,10 +35,10 @@ def collect(
     delete_shipped: Annotated[
         bool, typer.Option("--delete-shipped", help="Delete each finished capture once the parser holds it.")
     ] = False,
-    token_file: Annotated[Path | None, file_option("A file that holds the token.", _CONNECTING)] = None,
+    token_file: Annotated[Path | None, secret_file_option("A file that holds the token.", _CONNECTING)] = None,
     tls_ca: Annotated[Path | None, file_option("The authority behind the parser's certificate.", _CONNECTING)] = None,
     client_cert: Annotated[Path | None, file_option("This collector's certificate.", _CONNECTING)] = None,
-    client_key: Annotated[Path | None, file_option("Its private key.", _CONNECTING)] = None,
+    client_key: Annotated[Path | None, secret_file_option("Its private key.", _CONNECTING)] = None,
     interval: Annotated[float, duration_option("How often to look.", rich_help_panel=_WATCHING)] = 2,
     quiet_period: Annotated[
         float, duration_option("How long a finished capture must stay unchanged.", rich_help_panel=_WATCHING)
