@@ -35,10 +35,14 @@ class Database:
             require_cluster_extra("DATABASE_URL", "psycopg")
             from npuscope.store import postgres
 
+            # Its URL holds a password, and the driver's errors name the host.
+            self._name = "the database"
             self._engine = postgres.create_engine(settings.database_url)
             self._begin_reading, self._begin_writing = postgres.BEGIN_READING, postgres.begin_writing(_LOCK_TIMEOUT_S)
         else:
-            self._engine = _create_sqlite_engine(settings.data_dir / "npuscope.db")
+            path = settings.data_dir / "npuscope.db"
+            self._name = f"the database {path}"
+            self._engine = _create_sqlite_engine(path)
             self._begin_reading, self._begin_writing = "BEGIN", "BEGIN IMMEDIATE"
 
     @contextmanager
@@ -82,7 +86,7 @@ class Database:
     def _turn_to_write(self) -> Iterator[None]:
         """SQLite makes a second writer sleep and try again, so this process's writers queue here instead."""
         if not self._writer.acquire(timeout=_LOCK_TIMEOUT_S):
-            raise UnavailableError("the database cannot be used: another writer holds its lock")
+            raise UnavailableError(f"{self._name} cannot be used: another writer holds its lock")
         try:
             yield
         finally:
@@ -95,12 +99,12 @@ class Database:
                 connection.exec_driver_sql(begin)
                 yield connection
         except sa.exc.TimeoutError as error:
-            raise UnavailableError("the database cannot be used: every connection to it is busy") from error
+            raise UnavailableError(f"{self._name} cannot be used: every connection to it is busy") from error
         except sa.exc.DBAPIError as error:
             is_refusal = getattr(error.orig, "sqlstate", None) in _REFUSALS
             cannot_connect = error.statement is None and not isinstance(error, sa.exc.IntegrityError)
             if isinstance(error, sa.exc.OperationalError) or is_refusal or cannot_connect:
-                raise UnavailableError(f"the database cannot be used: {error.orig}") from error
+                raise UnavailableError(f"{self._name} cannot be used: {error.orig}") from error
             raise
 
 

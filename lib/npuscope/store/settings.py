@@ -70,6 +70,14 @@ class StoreSettings:
     database_url: str | None = field(default_factory=_database_url, kw_only=True, repr=False)
     s3: S3Settings | None = field(default_factory=_s3_settings, kw_only=True)
 
+    def __post_init__(self) -> None:
+        try:
+            str(self.data_dir.absolute()).encode()
+        except UnicodeEncodeError:
+            # Arrow and DuckDB open no such path.
+            shown = os.fsencode(self.data_dir.absolute()).decode(errors="backslashreplace")
+            raise InvalidInputError(f"the name of {shown} is not UTF-8; give another --data-dir") from None
+
     @staticmethod
     def for_server(data_dir: Path | None = None) -> "StoreSettings":
         """The settings of `serve`, and of a task in its worker."""

@@ -156,6 +156,14 @@ def test_cut_connections_are_replaced(postgres, use, tmp_path):
             assert count_captures(connection) == 1
 
 
+def test_a_database_file_that_cannot_be_opened_is_named(tmp_path):
+    # Unlike a read-only folder, this stops root too.
+    (tmp_path / "npuscope.db").mkdir()
+    with pytest.raises(UnavailableError, match="cannot be used") as raised:
+        Store(StoreSettings(tmp_path))
+    assert str(tmp_path / "npuscope.db") in str(raised.value)
+
+
 def test_a_failed_connection_does_not_show_the_password(postgres, tmp_path):
     url = postgres.url("postgres")
     for wrong in (

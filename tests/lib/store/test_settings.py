@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -63,3 +64,12 @@ def test_a_missing_extra_says_what_to_install(use, tmp_path, monkeypatch, module
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InvalidInputError, match=r"needs the cluster extra: run pip install"):
         open_runner() if module == "celery" else Store(StoreSettings(tmp_path))
+
+
+def test_a_data_folder_whose_name_is_not_utf8_is_refused_in_one_line(npuscope, tmp_path):
+    (tmp_path / "job").mkdir()
+    (tmp_path / "job" / "kernel_details.csv").write_text("Name,Start Time(us),Duration(us)\nAdd,1764250000000001,2\n")
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    (line,) = npuscope("analyze", tmp_path / "job", "--data-dir", folder, status=1).stderr.splitlines()
+    assert "is not UTF-8; give another --data-dir" in line
+    assert not folder.exists()
