@@ -2,21 +2,54 @@
 
 import glob
 import re
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from types import FrameType
 
 import duckdb
 
-# In a query, or in a Python function that it calls.
-_STOPPED = re.compile(r"[\w :]*(interrupted|executing the UDF: (KeyboardInterrupt|SystemExit))")
+# A signal in a query, or in a Python function that it calls. A query that code cancels has another message.
+_STOPPED = re.compile(r"Query interrupted|[\w :]*executing the UDF: (KeyboardInterrupt|SystemExit)")
 
 
 @cache
 def shared() -> duckdb.DuckDBPyConnection:
     """This process's database for queries; take a cursor to use it."""
     return connect()
+
+
+@contextmanager
+def cursor() -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection of its own to the shared database, whose queries Ctrl-C stops."""
+    with shared().cursor() as connection, interruptible(), _cancelled_by_ctrl_c(connection):
+        yield connection
+
+
+@contextmanager
+def _cancelled_by_ctrl_c(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """DuckDB notices the signal, but then waits for its other threads to finish the query."""
+    earlier = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(earlier):
+        yield
+        return
+
+    def cancel(number: int, frame: FrameType | None) -> None:
+        try:
+            earlier(number, frame)
+        except BaseException:
+            connection.interrupt()
+            raise
+
+    signal.signal(signal.SIGINT, cancel)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is cancel:
+            signal.signal(signal.SIGINT, earlier)
 
 
 def connect(threads: int | None = None) -> duckdb.DuckDBPyConnection:

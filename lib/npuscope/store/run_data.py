@@ -117,7 +117,7 @@ class RunData:
     def cursor(self, sql: str, ranks: Collection[int] | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection of its own that has each table which `sql` names. Their files stay until it is closed."""
         words = set(re.findall(r"\w+", sql.lower()))
-        with self.files.holding(), engine.shared().cursor() as cursor:
+        with self.files.holding(), engine.cursor() as cursor:
             if _GROUP_MEMBERS in words:
                 cursor.register(_GROUP_MEMBERS, self._group_members)
             for table in (all_tables()[name] for name in words.intersection(all_tables())):
@@ -141,7 +141,7 @@ class RunData:
     def _whole_keys(self) -> pa.Table | None:
         if not (namesakes := find_namesakes(self.groups)):
             return None
-        with self.files.holding(), engine.shared().cursor() as cursor:
+        with self.files.holding(), engine.cursor() as cursor:
             return find_whole_keys(cursor, self._source(COMM_OPS, None, cursor), namesakes)
 
     def _source(
