@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.accuracy import score_run
 from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_cli.simulator.job import GradientSync
 from npuscope_tuner.diagnosis.diagnose import diagnose
 
 PIPELINE = Job(dp=2, tp=2, pp=2, steps=2, micro_batches=2, layers=1, counters_per_kernel=0)
@@ -28,6 +29,17 @@ def test_an_absent_rank_does_not_hide_a_fault_that_its_whole_stage_has(run_of, k
     score = score_run(job, run_of(job))
     assert score.found == [(kind.name, [4, 6, 7])]
     assert score.price_errors[kind.name] < 0.1
+
+
+def test_absent_ranks_that_pass_a_wait_on_do_not_hide_its_captured_cause(run_of):
+    fault = Fault(FaultKind.SLOW_COMPUTE, (20, 21, 22, 23))
+    job = replace(
+        FLAT, dp=8, tp=4, hidden_size=4096, sequence_length=16384, faults=(fault,), uncaptured=tuple(range(8))
+    )
+    job = replace(job, gradient_sync=GradientSync.BLOCKING, sharded_optimizer=True)
+    score = score_run(job, run_of(job))
+    assert score.found == [("SLOW_COMPUTE", [20, 21, 22, 23])]
+    assert score.price_errors["SLOW_COMPUTE"] < 0.1
 
 
 def test_an_absent_rank_is_not_named_for_an_unrecorded_slow_link(run_of):

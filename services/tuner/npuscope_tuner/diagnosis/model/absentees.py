@@ -38,6 +38,8 @@ WHERE member.rank NOT IN (SELECT unnest($ranks))
 _ARRIVAL_WAIT_RATIO = 0.1
 # A wait this short is for a peer that was already there.
 _HANDSHAKE_NS = 100_000
+# A rank that follows the last captured one within this share of its time since it was seen was passing that wait on.
+_RELAY_RATIO = 0.025
 # An op counts as held up only past these multiples of the time that it should take.
 _PAST_LIKE_OPS = 1.1
 _PAST_OTHER_SIZES = 3.0
@@ -93,7 +95,8 @@ def find_absentees(run: RunData, ops: Ops, meetings: Meetings, lines: Lines, pee
     usual_duration = group_median(peers.slot, np.where(is_partial, np.nan, ops.duration))[peers.slot]
     unusual_wait = np.nan_to_num(ops.duration - usual_duration)[op]
     due = np.where(ops.is_p2p[op], np.fmax(on_time, seen - unusual_wait), on_time)
-    arrival = np.where(seen > last_start[at] + _HANDSHAKE_NS, seen, np.minimum(on_time, last_start[at]))
+    is_last = seen - last_start[at] > np.maximum(_HANDSHAKE_NS, _RELAY_RATIO * (seen - left))
+    arrival = np.where(is_last, seen, np.minimum(on_time, last_start[at]))
     stage = _stages(ops, peers, rank, op)
     # Stages reach a collective at different times, so only a captured rank of its own stage shows when it was due.
     has_like = np.isin(stage * meetings.count + at, peers.stage[ops.member] * meetings.count + meeting)
