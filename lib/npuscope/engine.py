@@ -17,15 +17,14 @@ _STOPPED = re.compile(r"Query interrupted|[\w :]*executing the UDF: (KeyboardInt
 
 
 @cache
-def shared() -> duckdb.DuckDBPyConnection:
-    """This process's database for queries; take a cursor to use it."""
+def _shared() -> duckdb.DuckDBPyConnection:
     return connect()
 
 
 @contextmanager
 def cursor() -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection of its own to the shared database, whose queries Ctrl-C stops."""
-    with shared().cursor() as connection, interruptible(), _cancelled_by_ctrl_c(connection):
+    """A connection of its own to this process's database, whose queries Ctrl-C stops."""
+    with _shared().cursor() as connection, interruptible(), _cancelled_by_ctrl_c(connection):
         yield connection
 
 

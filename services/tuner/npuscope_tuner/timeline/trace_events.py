@@ -74,7 +74,7 @@ def rank_events(run: RunData, rank: int, pid: int, bounds: tuple[int, int], orig
             name = {"name": lane["lane"][0].as_py()}
             yield b",\n" + orjson.dumps({"ph": "M", "name": "thread_name", "pid": pid, "tid": next_id, "args": name})
             next_id += 1
-    with engine.shared().cursor() as cursor:
+    with engine.cursor() as cursor:
         cursor.register("events", events.append_column("thread_id", pa.array(thread_ids)))
         lines = cursor.sql(_AS_JSON, params={"pid": pid, "origin_ns": origin_ns})
         for batch in lines.to_arrow_reader(_BATCH_EVENTS):
