@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial, reduce
@@ -144,7 +145,7 @@ def find_layout(path: Path, required: Sequence[Field]) -> Layout:
 
 @lru_cache(maxsize=4096)
 def _plain(header: str) -> str:
-    return "".join(header.lower().replace("_", " ").split())
+    return "".join(unicodedata.normalize("NFKC", header).lower().replace("_", " ").split())
 
 
 def _read_cells(path: Path, layout: Layout, places: list[str]) -> tuple[pa.Table, int, bool]:

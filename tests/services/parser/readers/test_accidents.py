@@ -41,6 +41,9 @@ RESAVED = {
         path, lambda cells: [[], cells[0], [], [""] * len(cells[0]), *cells[1:], []]
     ),
     "upper case header": lambda path: rewrite_csv(path, lambda cells: [[c.upper() for c in cells[0]], *cells[1:]]),
+    "full-width brackets": lambda path: path.write_text(
+        path.read_text().replace("(us)", "\N{FULLWIDTH LEFT PARENTHESIS}us\N{FULLWIDTH RIGHT PARENTHESIS}")
+    ),
     "title": lambda path: rewrite_csv(path, lambda cells: [["Profile of Monday, rank 0"], *cells]),
     "title in GBK": lambda path: path.write_bytes("周一的性能数据\n".encode("gbk") + path.read_bytes()),
     "comment in GBK": lambda path: path.write_bytes(path.read_bytes() + "# 已检查\n".encode("gbk")),
