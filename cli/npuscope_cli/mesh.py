@@ -1,5 +1,6 @@
 """Gives a command its services: those at --server, or else the same code in this process."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -8,9 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npuscope.client import Client
-from npuscope.errors import InvalidInputError
+from npuscope.errors import InvalidInputError, NotFoundError
 from npuscope.ingesting import Ingested, Progress
+from npuscope.notes import NOTE_PREFIX, is_note
 from npuscope.store.settings import StoreSettings, default_data_dir
+from npuscope_cli.output import printable
 from npuscope_cli.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -23,15 +26,22 @@ class Mesh:
     _ingest: Callable[[Path, str | None, Progress], Ingested]
 
     def ingest(self, path: Path, run_name: str | None = None) -> Ingested:
-        """Stores the captures under `path`, and names the newest run among them."""
+        """Stores the captures under `path`, and names the newest run among them. Notes go to stderr."""
         with progress_bar("Reading captures") as progress:
-            return self._ingest(path, run_name, progress)
+            found = self._ingest(path, run_name, progress)
+        for note in filter(is_note, found.left_out):
+            print(f"npuscope: {printable(note.message.removeprefix(NOTE_PREFIX))}", file=sys.stderr)
+        return Ingested(found.run, [problem for problem in found.left_out if not is_note(problem)])
 
 
-def open_store(data_dir: Path | None) -> "Store":
+def open_store(data_dir: Path | None, *, must_exist: bool = False) -> "Store":
+    """`must_exist` is for a command that adds nothing: a folder without a store is then a mistyped one."""
+    settings = StoreSettings((data_dir or default_data_dir()).absolute())
+    if must_exist and data_dir and not settings.database_url and not (data_dir / "npuscope.db").exists():
+        raise NotFoundError(f"there is no store in {data_dir}; check --data-dir, or run `npuscope analyze` first")
     from npuscope.store.store import Store
 
-    return Store(StoreSettings((data_dir or default_data_dir()).absolute()))
+    return Store(settings)
 
 
 @contextmanager
@@ -42,6 +52,7 @@ def open_mesh(
     advisor: str | None = None,
     *,
     for_path: Path | None = None,
+    must_exist: bool = False,
 ) -> Iterator[Mesh]:
     """Each branch imports only its own side, so a command with a server loads neither DuckDB nor SQLAlchemy.
 
@@ -62,6 +73,6 @@ def open_mesh(
             from npuscope_parser.local import ingest
             from npuscope_parser.service import parser_service
 
-            with closing(open_store(data_dir)) as store:
+            with closing(open_store(data_dir, must_exist=must_exist)) as store:
                 client = Client.in_process([parser_service(store), *tuner_side(store), *advisor_side(store)])
                 yield Mesh(client, partial(ingest, store, head_start=head_start))

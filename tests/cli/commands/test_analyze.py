@@ -14,11 +14,6 @@ FIRST_SCREEN_LINES = 40
 
 
 @pytest.fixture
-def cli(tmp_path):
-    return partial(command, tmp_path / "store")
-
-
-@pytest.fixture
 def stored(shared_store):
     """As `cli`, with a store that keeps the real profiles parsed."""
     return partial(command, shared_store.settings.data_dir)

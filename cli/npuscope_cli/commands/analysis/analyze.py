@@ -12,6 +12,7 @@ from npuscope_cli.options import (
     JsonOption,
     Lang,
     LangOption,
+    NewRunOption,
     OutOption,
     RunOption,
     ServerOption,
@@ -27,7 +28,7 @@ def analyze(
     path: Annotated[Path, typer.Argument(help="A folder of captures.")],
     as_json: JsonOption = False,
     out: OutOption = None,
-    run: Annotated[str | None, typer.Option(help="A name for the run.")] = None,
+    run: NewRunOption = None,
     lang: LangOption = Lang.EN,
     full: FullOption = False,
     select: SelectOption = None,
@@ -78,5 +79,5 @@ def report(
     if out:
         remove_report_files(out)
     rules = advise_request(select, ignore, thresholds)
-    with open_mesh(data_dir, server, tuner, advisor) as mesh:
+    with open_mesh(data_dir, server, tuner, advisor, must_exist=True) as mesh:
         show_report(mesh.client, run, lang=lang, as_json=as_json, out=out, rules=rules, full=full)

@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 from npuscope.errors import InvalidInputError, NotFoundError
 from npuscope.ingesting import Ingested
+from npuscope.notes import NOTE_PREFIX, OLDER_RUN_PREFIX
+from npuscope.run_names import check_run_name
 from npuscope.store.schema import capture_rows, captures, runs, uploads
 from npuscope.store.store import Store
 from npuscope.tables.job import PROBLEMS, RANKS
@@ -17,7 +19,9 @@ from npuscope.wording import name_ranks
 from npuscope_parser.parse import ParsedCapture
 from npuscope_parser.storing import scopes
 from npuscope_parser.storing.garbage import collect_garbage, discard_unused_captures
+from npuscope_parser.storing.keeping import keep_departed_runs
 from npuscope_parser.storing.merging import merge_run
+from npuscope_parser.storing.naming import naming_notes, read_namesakes
 from npuscope_parser.storing.placement import PlacedRun, place_stale, place_uploads, shared_runs_of
 from npuscope_parser.storing.records import Upload, add_uploads, record_captures
 
@@ -34,17 +38,25 @@ class Folder:
 
 
 def store_folder(store: Store, folder: Folder, parsed: Sequence[ParsedCapture] = ()) -> Ingested:
-    """Replaces what the folder held when it was last read. Its captures are in `parsed`, or already recorded."""
+    """Updates the folder's runs, and keeps those that have left it. Its captures are in `parsed`, or recorded."""
+    if (name := folder.run_name) is not None:
+        check_run_name(name)
     with store.database.writing() as connection:
         record_captures(connection, parsed)
         _refuse_unreadable(connection, folder)
         place_stale(connection)
-        collected = [] if folder.run_name else shared_runs_of(connection, folder.labels)
-        newest, *others = collected or _replace_uploads(connection, folder)
+        if name:
+            before = read_namesakes(connection, name)
+            newest, *others = _replace_uploads(connection, folder)
+            notes = list(naming_notes(before, read_namesakes(connection, name), name, newest.name, folder.labels))
+        else:
+            newest, *others = shared_runs_of(connection, folder.labels) or _replace_uploads(connection, folder)
+            notes = []
         connection.execute(runs.update().where(runs.c.name == newest.name).values(updated_ns=time.time_ns()))
     collect_garbage(store)
     merge_run(store, newest.name)
-    return Ingested(newest.name, [_other_run(run) for run in others])
+    left_out = [_other_run(run, newest) for run in others]
+    return Ingested(newest.name, [*left_out, *(Problem(path=".", message=NOTE_PREFIX + note) for note in notes)])
 
 
 def _refuse_unreadable(connection: sa.Connection, folder: Folder) -> None:
@@ -61,9 +73,9 @@ def _refuse_unreadable(connection: sa.Connection, folder: Folder) -> None:
 def _replace_uploads(connection: sa.Connection, folder: Folder) -> list[PlacedRun]:
     """Returns the folder's runs, the newest first."""
     scope = scopes.of_name(folder.run_name) if folder.run_name else scopes.of_path(folder.path, folder.node)
-    outdated = uploads.delete().where(
-        uploads.c.scope == scope, uploads.c.root == folder.root, uploads.c.node == folder.node
-    )
+    from_folder = sa.and_(uploads.c.root == folder.root, uploads.c.node == folder.node)
+    keep_departed_runs(connection, scope, from_folder, folder.labels)
+    outdated = uploads.delete().where(uploads.c.scope == scope, from_folder)
     earlier = set(connection.scalars(outdated.returning(uploads.c.digest)))
     found = _oldest_first(connection, folder)
     add_uploads(
@@ -83,9 +95,13 @@ def _oldest_first(connection: sa.Connection, folder: Folder) -> list[str]:
     return sorted(folder.labels, key=ends.__getitem__)
 
 
-def _other_run(run: PlacedRun) -> Problem:
+def _other_run(run: PlacedRun, reported: PlacedRun) -> Problem:
+    """A run with known ranks and times is reported ahead of a newer capture that lacks either."""
+    members, ours = run.cluster.members, reported.cluster.window
+    doubtful = [member for member in members if not (member.window and ours and member.window[1] <= ours[1])]
+    prefix = "may be newer, but belongs to another run, " if doubtful else OLDER_RUN_PREFIX
     whose = "an unknown rank" if run.cluster.stands_alone else name_ranks(run.cluster.ranks)
     return Problem(
-        path=min(member.label for member in run.cluster.members),
-        message=f"belongs to another run, {run.name} ({whose}), and is left out of this report",
+        path=min(member.label for member in doubtful or members),
+        message=f"{prefix}{run.name} ({whose}), and is left out of this report",
     )

@@ -24,6 +24,8 @@ class Member:
     window: Span | None = None
     steps: Span | None = None
     group_keys: frozenset[str] = frozenset()
+    # The searched folder, where one name can stand for jobs that ran at once in several.
+    root: str = ""
 
 
 @dataclass
@@ -107,13 +109,17 @@ def _join_nearest(clusters: list[Cluster], distance: Distance) -> list[Cluster]:
 
 
 def _in_one_window(one: Cluster, other: Cluster) -> tuple[float, ...] | None:
-    if one.folder != other.folder or not (one.window and other.window) or _gap(one.steps, other.steps) > 0:
+    if not _share_a_folder(one, other) or not (one.window and other.window) or gap(one.steps, other.steps) > 0:
         return None
-    return (gap,) if (gap := _gap(one.window, other.window)) <= 0 else None
+    return (apart_ns,) if (apart_ns := gap(one.window, other.window)) <= 0 else None
 
 
 def _in_one_folder(one: Cluster, other: Cluster) -> tuple[float, ...] | None:
-    return _near_in_time(one, other) if one.folder == other.folder else None
+    return _near_in_time(one, other) if _share_a_folder(one, other) else None
+
+
+def _share_a_folder(one: Cluster, other: Cluster) -> bool:
+    return one.folder == other.folder and one.members[0].root == other.members[0].root
 
 
 def _across_folders(one: Cluster, other: Cluster) -> tuple[float, ...] | None:
@@ -125,15 +131,15 @@ def _across_folders(one: Cluster, other: Cluster) -> tuple[float, ...] | None:
 
 
 def _by_name(one: Cluster, other: Cluster) -> tuple[float, ...] | None:
-    return _near_in_time(one, other) or (math.inf, _gap(one.window, other.window))
+    return _near_in_time(one, other) or (math.inf, gap(one.window, other.window))
 
 
 def _near_in_time(one: Cluster, other: Cluster) -> tuple[float, ...] | None:
-    gap, shares_steps = _gap(one.window, other.window), _gap(one.steps, other.steps) <= 0
-    return (not shares_steps, gap) if gap <= (CLOCK_SLACK_NS if shares_steps else 0) else None
+    apart_ns, shares_steps = gap(one.window, other.window), gap(one.steps, other.steps) <= 0
+    return (not shares_steps, apart_ns) if apart_ns <= (CLOCK_SLACK_NS if shares_steps else 0) else None
 
 
-def _gap(one: Span | None, other: Span | None) -> int:
+def gap(one: Span | None, other: Span | None) -> int:
     """Negative for an overlap, and 0 if either is unknown."""
     return max(one[0], other[0]) - min(one[1], other[1]) if one and other else 0
 

@@ -60,7 +60,7 @@ def place_uploads(connection: sa.Connection, scope: str, changed_run_ids: Collec
         elif newest_known_ns:
             updated_ns = min(updated_ns, newest_known_ns - 1)
         start_ns, end_ns = cluster.window or (None, None)
-        names[id(cluster)] = _free_name(connection, scopes.run_name(scope) or _default_name(cluster, rows))
+        names[id(cluster)] = free_name(connection, scopes.run_name(scope) or _default_name(cluster, rows))
         insertion = runs.insert().values(
             name=names[id(cluster)],
             scope=scope,
@@ -115,7 +115,7 @@ def _group(
     connection: sa.Connection, chosen: sa.ColumnElement[bool], rows: Iterable[sa.Row[Any]], *, named: bool
 ) -> list[Cluster]:
     group_keys = _read_group_keys(connection, chosen)
-    return group_into_runs([_member(row, group_keys[row.digest]) for row in rows], named=named)
+    return group_into_runs([_member(row, group_keys[row.digest], named) for row in rows], named=named)
 
 
 def _affected(connection: sa.Connection, scope: str) -> sa.ColumnElement[bool]:
@@ -155,7 +155,7 @@ def _read_group_keys(connection: sa.Connection, chosen: sa.ColumnElement[bool]) 
     return keys
 
 
-def _member(row: sa.Row[Any], group_keys: set[str]) -> Member:
+def _member(row: sa.Row[Any], group_keys: set[str], named: bool) -> Member:
     return Member(
         upload_id=row.id,
         label=row.label,
@@ -166,6 +166,7 @@ def _member(row: sa.Row[Any], group_keys: set[str]) -> Member:
         window=None if row.start_ns is None else (row.start_ns, row.end_ns),
         steps=None if row.first_step is None else (row.first_step, row.last_step),
         group_keys=frozenset(group_keys),
+        root=row.root if named else "",
     )
 
 
@@ -190,7 +191,7 @@ def _default_name(cluster: Cluster, rows: Mapping[int, sa.Row[Any]]) -> str:
     )
 
 
-def _free_name(connection: sa.Connection, wanted: str) -> str:
+def free_name(connection: sa.Connection, wanted: str) -> str:
     taken = set(connection.scalars(sa.select(runs.c.name).where(runs.c.name.startswith(wanted, autoescape=True))))
     numbered = (f"{wanted}-{number}" for number in itertools.count(2))
     return next(name for name in itertools.chain([wanted], numbered) if name not in taken)
