@@ -8,17 +8,19 @@ from pathlib import Path
 
 from npuscope.captures.discovery import Capture, Search, find_captures
 from npuscope.errors import InvalidInputError, NotFoundError
+from npuscope.notes import COPY_PREFIX
 from npuscope.v1.run_pb2 import Problem
 
 # Called with the captures done so far and their total.
 Progress = Callable[[int, int], None]
+_EMPTY = "holds no profile data; its job may have died, or still be writing it"
 
 
 @dataclass(frozen=True)
 class Ingested:
     # The newest run under the path.
     run: str
-    # What else lies there, and is no part of that run.
+    # What else lies there, and is no part of that run; and notes on what became of a name that was in use.
     left_out: list[Problem]
 
 
@@ -32,6 +34,7 @@ class Inventory:
         self._digests: dict[Capture, Future[str]] = {}
         self.by_digest: dict[str, Capture] = {}
         self.left_out = [Problem(path=as_text(label), message=why) for label, why in self.search.unreadable.items()]
+        self.left_out += [Problem(path=as_text(label), message=_EMPTY) for label in self.search.empty]
         if not self.search.captures:
             why = "".join(f"; {problem.path} {problem.message}" for problem in self.left_out[:1])
             raise NotFoundError(f"no profile found in {path}: expected folders such as *_ascend_pt{why}")
@@ -63,7 +66,7 @@ class Inventory:
             self._leave_out(capture, f"was left out: {error}")
             return
         if first is not capture:
-            self._leave_out(capture, f"is a copy of {first.label}, and counts once")
+            self._leave_out(capture, f"{COPY_PREFIX}{first.label}, and counts once")
 
     def labels(self) -> dict[str, str]:
         """By digest. Raises if every capture was left out."""

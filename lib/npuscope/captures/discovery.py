@@ -18,6 +18,7 @@ _OLD_EXPORT_FOLDER = re.compile(r"device_\d+/(summary|timeline)")
 _ANALYZE_KINDS = (FileKind.COMMUNICATION, FileKind.COMMUNICATION_MATRIX, FileKind.ANALYSIS_DATABASE)
 _FRAMEWORK_ENTRY = re.compile(r"ASCEND_PROFILER_OUTPUT|FRAMEWORK|profiler_info(_\d+)?\.json(\.gz)?", re.IGNORECASE)
 _NAMED_LIKE_A_CAPTURE = re.compile(r"ascend_(pt|ms)|^PROF_|rank[-_ ]?\d", re.IGNORECASE)
+_PROFILER_FOLDER = re.compile(r".*ascend_(pt|ms)|PROF_\d.*")
 # What the vendor's tools derive from captures, and what macOS adds to archives.
 _NEVER_SEARCHED = re.compile(r"cluster_analysis_output|__MACOSX|\._.*")
 
@@ -42,6 +43,9 @@ class Search:
     captures: list[Capture] = field(default_factory=list)
     # What could not be looked into: the path from `root`, and why.
     unreadable: dict[str, str] = field(default_factory=dict)
+    # Archives, and folders named as a profiler names its own, that hold no capture: their paths from `root`.
+    empty: list[str] = field(default_factory=list)
+    profiler_folders: list[Path] = field(default_factory=list)
 
 
 def find_captures(path: Path, *, follow_links: bool = True) -> Search:
@@ -59,6 +63,7 @@ def find_captures(path: Path, *, follow_links: bool = True) -> Search:
         files = list(_walk(search, None if follow_links else start.resolve()))
     search.captures = _captures(search.root, files, PurePosixPath(), search.root.name)
     archives = sorted(file for file in files if archive_stem(file.name))
+    search.empty = [folder.as_posix() for folder in _empty_folders(search, search.captures, archives)]
     if search.captures:
         archives = _worth_opening(search, archives)
     refusals = [error for each in archives for error in _open(search, each)]
@@ -75,12 +80,33 @@ def _open(search: Search, archive: Path) -> list[InvalidInputError]:
     except InvalidInputError as error:
         return [_refuse(search, name, error)]
     # Without its own name, so that archives of one rank each make one job.
-    inside = list(_walk(Search(folder), None))
+    inner = Search(folder)
+    inside = list(_walk(inner, None))
     prefix = name.parent if _NAMED_LIKE_A_CAPTURE.search(archive.name) else name
-    search.captures += _captures(folder, inside, prefix, str(name))
+    captures = _captures(folder, inside, prefix, str(name))
+    archives = [file for file in inside if archive_stem(file.name)]
+    search.captures += captures
+    if captures or archives:
+        search.empty += [str(name / empty) for empty in _empty_folders(inner, captures, archives)]
+    else:
+        search.empty.append(str(name))
     # Each level would multiply the limit on expanded size.
     too_deep = LimitError("it is an archive in an archive; unpack the outer one first")
-    return [_refuse(search, name / file.relative_to(folder), too_deep) for file in inside if archive_stem(file.name)]
+    return [_refuse(search, name / file.relative_to(folder), too_deep) for file in archives]
+
+
+def _empty_folders(search: Search, captures: Iterable[Capture], archives: Iterable[Path]) -> list[Path]:
+    """What a job leaves that died while it was profiled, or that is still being profiled."""
+    owners = {capture.folder for capture in captures}
+    in_use = owners.union(*(path.parents for path in (*owners, *archives)))
+    named = set(search.profiler_folders)
+    # A PROF folder is a part of the capture around it.
+    empty = (
+        path
+        for path in named - in_use
+        if not (path.name.startswith("PROF_") and (path.parent in owners or path.parent in named))
+    )
+    return sorted(path.relative_to(search.root) for path in empty if path != search.root)
 
 
 def _refuse(search: Search, name: PurePosixPath, error: InvalidInputError) -> InvalidInputError:
@@ -141,10 +167,11 @@ def enclosing_capture(start: Path) -> Path:
 
 def _worth_opening(search: Search, archives: Iterable[Path]) -> list[Path]:
     """Beside unpacked captures, an archive is more likely their copy or a data set, unless its name says otherwise."""
-    chosen = []
+    chosen, owners = [], {capture.folder for capture in search.captures}
     for archive in archives:
         stem = archive_stem(archive.name) or ""
-        if (archive.parent / stem).is_dir():
+        twin = archive.parent / stem
+        if twin.is_dir() and (twin in owners or any(owner.is_relative_to(twin) for owner in owners)):
             continue
         if _NAMED_LIKE_A_CAPTURE.search(stem):
             chosen.append(archive)
@@ -170,6 +197,8 @@ def _walk(search: Search, boundary: Path | None) -> Iterator[Path]:
         except OSError as error:
             leave_out(folder, f"cannot be listed: {error.strerror}")
             continue
+        if _PROFILER_FOLDER.fullmatch(folder.name):
+            search.profiler_folders.append(folder)
         for entry in entries:
             path = Path(entry.path)
             if _NEVER_SEARCHED.fullmatch(entry.name):

@@ -77,7 +77,7 @@ def test_the_gate_never_passes_for_lack_of_data(cli, jobs, tmp_path, damage):
 def test_a_folder_cannot_pass_against_its_own_unnamed_run(cli, jobs):
     run = cli("analyze", jobs / "slow", "--json").json["run"]
 
-    assert "keep a baseline" in cli("compare", run, jobs / "slow", "--fail-if-slower", 5, status=1).stderr
+    assert "still holds" in cli("compare", run, jobs / "slow", "--fail-if-slower", 5, status=1).stderr
 
 
 def test_a_stored_run_is_no_slower_than_itself(cli):

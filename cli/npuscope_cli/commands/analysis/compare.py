@@ -56,11 +56,13 @@ def compare(
     advisor: AdvisorOption = None,
 ) -> None:
     """Say what changed from one run, or rank, to another."""
+    from npuscope.ingesting import as_text
     from npuscope.v1.compare_pb2 import GetComparisonRequest, Selection
     from npuscope_cli.mesh import open_mesh
     from npuscope_cli.output import print_json
     from npuscope_cli.report.comparison import print_comparison
     from npuscope_cli.report.files import refuse_store_inside
+    from npuscope_cli.report.unread import possibly_newer
     from npuscope_cli.report.words import Words
 
     if not baseline or (not candidate and None in (baseline_rank, candidate_rank)):
@@ -71,12 +73,12 @@ def compare(
     for path in paths.values():
         refuse_store_inside(path, data_dir, server)
     words = Words(lang)
-    with open_mesh(data_dir, server, tuner, advisor) as mesh:
+    with open_mesh(data_dir, server, tuner, advisor, must_exist=len(paths) < len(set(names))) as mesh:
         ingested = {name: mesh.ingest(path) for name, path in paths.items()}
         before, after = (ingested[name].run if name in ingested else name for name in names)
         if before == after and baseline_rank == candidate_rank and 0 < len(paths) < len(set(names)):
             raise InvalidInputError(
-                f"run {before} is whatever that folder now holds; keep a baseline with `analyze PATH --run NAME`"
+                f"run {before} is the window that the folder still holds; give an earlier run, or another folder"
             )
         request = GetComparisonRequest(
             baseline=Selection(run=before, rank=baseline_rank),
@@ -84,6 +86,9 @@ def compare(
             language=words.language,
         )
         comparison = mesh.client.comparison.GetComparison(request)
+        for name, found in ingested.items():
+            if unread := possibly_newer(mesh.client, paths[name], found):
+                comparison.doubts.append(words("unread_input", folder=as_text(name), path=unread[0].path))
     for name, side in zip(names, (comparison.baseline, comparison.candidate), strict=True):
         side.coverage.problems.extend(ingested[name].left_out if name in ingested else ())
     if as_json:
