@@ -1,16 +1,21 @@
-"""The files that commands write."""
+"""The report's files, and where commands may write."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
+
+import orjson
 
 from npuscope.captures.discovery import enclosing_capture
 from npuscope.errors import InvalidInputError
 from npuscope.store.settings import default_data_dir
+from npuscope.v1.report_pb2 import Report
+from npuscope_cli.writing import whole_files, writing_to
 
 PAGE_NAME = "report.html"
 JSON_NAME = "report.json"
+_PAGE_MARK = b'<meta name="generator" content="npuscope">'
+_HEAD_BYTES = 1_024
+_JSON_FIELDS = {"run", "coverage", "causes", "findings", "problems", "skipped", "steps"}
 
 
 def refuse_inside(input_path: Path, target: Path, option: str) -> None:
@@ -27,23 +32,30 @@ def refuse_store_inside(input_path: Path, data_dir: Path | None, server: str | N
 
 
 def remove_report_files(folder: Path) -> None:
-    """So that an earlier report cannot pass for that of a command which then fails."""
-    for name in (PAGE_NAME, JSON_NAME):
-        (folder / name).unlink(missing_ok=True)
+    """So that an earlier report cannot pass for that of a command which then fails. Refuses anyone else's files."""
+    checks = {folder / PAGE_NAME: _is_our_page, folder / JSON_NAME: _is_our_json}
+    present = [path for path in checks if os.path.lexists(path)]
+    for path in present:
+        if not (path.is_file() and checks[path](path)):
+            raise InvalidInputError(f"{path} is not a report of npuscope's; move it, or give another --out")
+    for path in present:
+        with writing_to(path):
+            path.unlink(missing_ok=True)
 
 
 def write_report_files(folder: Path, page: str, json: bytes) -> None:
-    remove_report_files(folder)
-    for name, content in ((JSON_NAME, json), (PAGE_NAME, page.encode())):
-        with whole_file(folder / name) as draft:
-            draft.write_bytes(content)
+    with whole_files(folder, {JSON_NAME: json, PAGE_NAME: page.encode()}):
+        remove_report_files(folder)
 
 
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` once it is complete."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".npuscope-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        draft.replace(path)
+def _is_our_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _PAGE_MARK in file.read(_HEAD_BYTES)
+
+
+def _is_our_json(path: Path) -> bool:
+    try:
+        fields = orjson.loads(path.read_bytes())
+    except orjson.JSONDecodeError:
+        return False
+    return isinstance(fields, dict) and _JSON_FIELDS <= fields.keys() <= set(Report.DESCRIPTOR.fields_by_name)

@@ -1,5 +1,6 @@
 """Reads the captures under a path into the store, in place and without a server."""
 
+import os
 from collections.abc import Collection
 from contextlib import closing, suppress
 from functools import partial
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 
 from npuscope.captures.discovery import Capture
 from npuscope.captures.kinds import plain_name
+from npuscope.errors import UnavailableError
 from npuscope.ingesting import Ingested, Progress, as_text
 from npuscope.store.schema import captures
 from npuscope.store.store import Store
@@ -32,7 +34,12 @@ def ingest(
 ) -> Ingested:
     with closing(head_start if head_start and head_start.path == path else HeadStart(path)) as begun:
         begun.inventory.finish_identifying()
-        return _ingest(store, begun, run_name, progress)
+        try:
+            return _ingest(store, begun, run_name, progress)
+        except OSError as error:
+            # Arrow's errors name no file. One in the input is a problem of its capture, and does not get here.
+            reason = os.strerror(error.errno) if error.errno else error
+            raise UnavailableError(f"cannot write to the store in {store.settings.data_dir}: {reason}") from error
 
 
 def _ingest(store: Store, begun: HeadStart, run_name: str | None, progress: Progress | None) -> Ingested:

@@ -29,12 +29,16 @@ def trace(
     from npuscope.v1.timeline_pb2 import GetTraceRequest
     from npuscope_cli.mesh import open_mesh
     from npuscope_cli.progress import progress_bar
-    from npuscope_cli.report.files import whole_file
+    from npuscope_cli.writing import whole_file
 
     request = GetTraceRequest(step=step, ranks=_parse_ranks(ranks))
     if file.exists():
         raise InvalidInputError(f"{file} exists, and may be a capture's own trace; give a new name")
-    with open_mesh(data_dir, server, tuner) as mesh, whole_file(file) as draft, progress_bar("Ranks") as progress:
+    with (
+        open_mesh(data_dir, server, tuner, must_exist=True) as mesh,
+        whole_file(file) as draft,
+        progress_bar("Ranks") as progress,
+    ):
         found = mesh.client.parser.GetRun(GetRunRequest(run=run)).run
         request.run = found.name
         with gzip.open(draft, "wb", compresslevel=1) if file.suffix.lower() == ".gz" else draft.open("wb") as stream:

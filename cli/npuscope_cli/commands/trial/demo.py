@@ -25,10 +25,13 @@ def demo(
     from npuscope.wording import milliseconds
     from npuscope_cli.commands.cluster.collect import ship_once
     from npuscope_cli.report import show_report
+    from npuscope_cli.report.files import remove_report_files
     from npuscope_cli.serving.servers import EVERY_SERVICE, running_services
     from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
     from npuscope_collector.settings import CollectorSettings
 
+    if out:
+        remove_report_files(out)
     _leave_own_settings()
     job = Job(dp=4, tp=2, pp=2, faults=(Fault(FaultKind.SLOW_COMPUTE, (_SLOW_RANK,)),))
     with TemporaryDirectory(prefix="npuscope-demo-") as folder:

@@ -49,6 +49,7 @@ def simulate(
     from rich.progress import Progress
 
     from npuscope_cli import simulator
+    from npuscope_cli.writing import writing_to
 
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InvalidInputError(f"{out} is not an empty folder; name a new or empty one")
@@ -78,7 +79,8 @@ def simulate(
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Writing captures", total=len(job.captured_ranks))
         write = simulator.write_raw if raw else simulator.write_text
-        captures = write(timeline, out, lambda: progress.advance(task))
+        with writing_to(out):
+            captures = write(timeline, out, lambda: progress.advance(task))
     typer.echo(f"Wrote {len(captures)} of {job.world_size} ranks to {out}.")
     healthy = f", against {timeline.healthy_step_ns / 1e6:.1f} ms without faults" if job.faults else ""
     typer.echo(f"A step takes {timeline.mean_step_ns / 1e6:.1f} ms{healthy}.")
