@@ -1,37 +1,63 @@
 """The output folder, which holds one export at a time."""
 
+import hashlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from npuscope.errors import InvalidInputError
+from npuscope_cli.writing import DRAFT_PREFIX, whole_file, whole_files
 
 QUERY_FOLDER = "query"
 CLUSTER_FOLDER = "cluster_analysis_output"
-_MARKER = ".npuscope-export"
-# What an export writes, and the cache that MindStudio Insight would go on showing in its place.
-_OUTDATED = (
-    f"{QUERY_FOLDER}/communication_*.json",
-    f"{QUERY_FOLDER}/matrix_*.json",
-    f"{CLUSTER_FOLDER}/cluster_step_trace_time.csv",
-    f"{CLUSTER_FOLDER}/communication_group.json",
-    f"{CLUSTER_FOLDER}/cluster_communication*.json",
-    f"{CLUSTER_FOLDER}/cluster.db*",
-    "cluster.db*",
-)
+# The hash and name of each file that the export wrote, as sha256sum lists them.
+_MANIFEST = ".npuscope-export"
+# What MindStudio Insight would go on showing in place of a new export: an SQLite database, and its side files.
+_INSIGHT_CACHE = [
+    Path(folder, f"cluster.db{suffix}")
+    for folder in ("", CLUSTER_FOLDER)
+    for suffix in ("", "-wal", "-shm", "-journal")
+]
 
 
 def check_folder(out: Path) -> None:
     """Captures, and the results of the vendor's own tools, have the same names and are never overwritten."""
-    if out.is_dir() and not (out / _MARKER).exists() and any(out.iterdir()):
+    is_new = not (out / _MANIFEST).exists()
+    if is_new and out.is_dir() and any(not entry.name.startswith(DRAFT_PREFIX) for entry in out.iterdir()):
         raise InvalidInputError(f"{out} holds files that no export wrote; give a new or empty folder")
 
 
 def replace_files(out: Path, files: Mapping[str, bytes]) -> list[Path]:
-    out.mkdir(parents=True, exist_ok=True)
-    (out / _MARKER).write_text("npuscope export replaces its own files in this folder.\n")
-    for outdated in [path for pattern in _OUTDATED for path in out.glob(pattern)]:
-        outdated.unlink()
-    for name, content in files.items():
-        (out / name).parent.mkdir(exist_ok=True)
-        (out / name).write_bytes(content)
+    earlier = _exported_files(out)
+    if foreign := [name for name in files if name not in earlier and os.path.lexists(out / name)]:
+        raise InvalidInputError(f"{out / foreign[0]} is not as an export wrote it; move it, or give another folder")
+    entries = [_entry(name, content) for name, content in files.items()]
+    with whole_files(out, files):
+        # Listing both lets the next export clear up after one that is killed here.
+        _write_manifest(out, [*earlier.values(), *entries])
+        for outdated in (*map(Path, earlier), *_INSIGHT_CACHE):
+            (out / outdated).unlink(missing_ok=True)
+    _write_manifest(out, entries)
     return [out / name for name in files]
+
+
+def _exported_files(out: Path) -> dict[str, str]:
+    """The manifest's entries for the files that are still as they were written, by name."""
+    if not (out / _MANIFEST).exists():
+        return {}
+    listed = set((out / _MANIFEST).read_text(errors="replace").splitlines())
+    names = {entry.partition("  ")[2] for entry in listed}
+    present = {
+        f"{folder}/{path.name}" for folder in (QUERY_FOLDER, CLUSTER_FOLDER) for path in (out / folder).glob("*")
+    }
+    entries = {name: _entry(name, (out / name).read_bytes()) for name in names & present if (out / name).is_file()}
+    return {name: entry for name, entry in entries.items() if entry in listed}
+
+
+def _entry(name: str, content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()}  {name}"
+
+
+def _write_manifest(out: Path, entries: list[str]) -> None:
+    with whole_file(out / _MANIFEST) as draft:
+        draft.write_text("".join(f"{entry}\n" for entry in entries))

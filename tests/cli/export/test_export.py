@@ -177,13 +177,24 @@ def test_the_matrix_agrees_with_msprof_analyze(level2, pipeline):
 def test_a_reused_folder_keeps_nothing_stale_and_all_of_the_users_files(export, graph_run, shared_store, tmp_path):
     export(graph_run, tmp_path, "--step", "1")
     (tmp_path / "cluster_analysis_output/cluster.db").write_text("a viewer's cache")
-    (tmp_path / "query/notes.txt").write_text("mine")
+    mine = {"query/communication_notes.json", "query/matrix_-1_7_7.json", "cluster.db.backup"}
+    mine |= {"cluster_analysis_output/cluster_communication_before.json", "cluster_analysis_output/cluster.db.old"}
+    for name in mine:
+        (tmp_path / name).write_text("mine")
     export(plant(shared_store, {0: {"kernels": [span(0, 1, name="k")]}}), tmp_path)
-    assert {path.name for path in tmp_path.glob("*/*")} == {
-        "notes.txt",
-        "communication_group.json",
-        "cluster_step_trace_time.csv",
+    assert {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("?*.*")} == mine | {
+        "cluster_analysis_output/communication_group.json",
+        "cluster_analysis_output/cluster_step_trace_time.csv",
     }
+
+
+def test_a_file_that_replaced_an_exported_one_is_refused_untouched(export, graph_run, tmp_path):
+    theirs = export(graph_run, tmp_path) / "cluster_analysis_output/communication_group.json"
+    theirs.write_text("the vendor's own")
+    before = {path: path.read_bytes() for path in tmp_path.glob("*/*")}
+    with pytest.raises(InvalidInputError, match=r"communication_group\.json is not as an export wrote it"):
+        export(graph_run, tmp_path, "--step", "1")
+    assert {path: path.read_bytes() for path in tmp_path.glob("*/*")} == before
 
 
 def test_a_folder_of_other_files_is_refused_untouched(export, graph_run, tmp_path):

@@ -46,7 +46,7 @@ def export(
 
     check_folder(out)
     ratings = hardware(chip, nominal_bandwidths)
-    with open_mesh(data_dir, server, tuner) as mesh:
+    with open_mesh(data_dir, server, tuner, must_exist=True) as mesh:
         source = Source(mesh.client, run, step, path_rank, ratings)
         files = query_files(source, {int(data_type) for data_type in data_types or DataType}) | cluster_files(source)
         source.check_unchanged()
