@@ -1,6 +1,7 @@
 """CSV that is safe to open in a spreadsheet."""
 
 import csv
+import re
 import sys
 from collections.abc import Iterable
 
@@ -8,11 +9,24 @@ import duckdb
 
 _BATCH_ROWS = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_PLAIN_TYPE = re.compile(r"u?(tiny|small|big)int|u?integer|hugeint|float|double|decimal|boolean|varchar")
 
 
 def as_cells(row: Iterable[object]) -> list[object]:
     """A spreadsheet would run text such as =1+1, but shows it as text after an apostrophe."""
     return [f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value for value in row]
+
+
+def with_plain_types(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """DuckDB spells out all but numbers and text. Python has no value for some, such as a time in nanoseconds."""
+    is_plain = [bool(_PLAIN_TYPE.fullmatch(kind.id)) for kind in result.types]
+    if all(is_plain):
+        return result
+    # By position, as names can repeat.
+    columns = [f"#{place}" if plain else f"#{place}::VARCHAR" for place, plain in enumerate(is_plain, 1)]
+    return result.select(
+        *(duckdb.SQLExpression(sql).alias(name) for sql, name in zip(columns, result.columns, strict=True))
+    )
 
 
 def write_csv(result: duckdb.DuckDBPyRelation) -> None:

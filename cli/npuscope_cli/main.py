@@ -5,7 +5,6 @@ import gc
 import io
 import os
 import sys
-from typing import Any
 
 from npuscope.errors import NpuscopeError
 from npuscope.plugins import declared_in
@@ -31,16 +30,25 @@ def main() -> None:
     # Each helper process imports this module too, and has no use for Typer.
     import typer
 
+    from npuscope_cli.parameters import apply_common_rules
+
     app = typer.Typer(
         help="Find out why a job on an Ascend NPU cluster is slow.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+
+    @app.callback()
+    def options(
+        version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+    ) -> None:
+        pass
+
     for command_app in declared_in(commands, "app", typer.Typer):
         app.add_typer(command_app)
     root = typer.main.get_group(app)
-    _read_options_from_environment(root)
+    apply_common_rules(root)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -51,10 +59,9 @@ def main() -> None:
         sys.exit(f"npuscope: {printable(' '.join(str(error).split()))}")
 
 
-def _read_options_from_environment(command: Any) -> None:
-    """Every option `--some-name` can also be given as NPUSCOPE_SOME_NAME."""
-    for parameter in command.params:
-        if parameter.param_type_name == "option":
-            parameter.envvar = "NPUSCOPE_" + max(parameter.opts, key=len).lstrip("-").replace("-", "_").upper()
-    for child in getattr(command, "commands", {}).values():
-        _read_options_from_environment(child)
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"npuscope {version('npuscope')}")
+        sys.exit(0)

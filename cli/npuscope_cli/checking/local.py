@@ -23,7 +23,7 @@ def local_checks(data_dir: Path | None, devices: Sequence[DeviceName]) -> Iterat
     node = Node(status=NodeStatus(name=local_node(), devices=map(str, devices)), state=Node.STATE_ONLINE)
     roles, started = configured_roles(), threading.Event()
     with ExitStack() as stack:
-        store = stack.enter_context(closing(open_store(data_dir)))
+        store = stack.enter_context(closing(open_store(data_dir, must_exist=not devices)))
         runner = stack.enter_context(closing(EmbeddedRunner(roles, store.settings.worker_environment())))
         services = stack.enter_context(running_checks(store, runner, ParserSettings().lease_s, lambda _: [node]))
         client = Client.in_process(services)

@@ -47,7 +47,7 @@ def on_this_machine(selection: Selection, data_dir: Path | None) -> Iterator[Pla
 
     names = list(selection.targets)
     if selection.run is not None:
-        with open_mesh(data_dir) as mesh:
+        with open_mesh(data_dir, must_exist=True) as mesh:
             seats = _seats(mesh.client, selection.run, [local_node()])
         peers = [seat for seat in seats if not seat.is_suspect][: selection.peer_count]
         names += [f"npu:{seat.device_id}" for seat in seats if seat.is_suspect or seat in peers]

@@ -73,5 +73,19 @@ def test_runs_are_listed_shown_and_deleted(cli):
 
 
 @pytest.mark.parametrize("arguments", [["sql", "SELECT 1"], ["report"], ["runs", "show"]])
-def test_an_empty_store_says_so(tmp_path, arguments):
-    assert command(tmp_path, *arguments, status=1).stderr == "npuscope: the store holds no run yet\n"
+def test_an_empty_store_says_so(store, arguments):
+    assert command(store.settings.data_dir, *arguments, status=1).stderr == "npuscope: the store holds no run yet\n"
+
+
+@pytest.mark.parametrize("columns", [None, 200])
+def test_times_that_python_cannot_hold_are_printed(cli, columns):
+    query = "SELECT make_timestamp_ns(start_ns + 7) AS a, [a], 'infinity'::DATE, now() FROM kernels ORDER BY start_ns"
+
+    assert "2023-11-14 22:13:20.000000007" in cli("sql", query, terminal_columns=columns).stdout
+
+
+def test_an_unknown_table_gets_the_names_of_ours(cli):
+    message = cli("sql", "SELECT * FROM kernel", status=1).stderr
+
+    assert "no table named kernel; the tables are" in message
+    assert " kernels, " in message

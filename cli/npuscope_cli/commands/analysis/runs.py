@@ -17,7 +17,7 @@ def list_runs(as_json: JsonOption = False, data_dir: DataDirOption = None, serve
     from npuscope_cli.mesh import open_mesh
     from npuscope_cli.output import print_json, print_table
 
-    with open_mesh(data_dir, server) as mesh:
+    with open_mesh(data_dir, server, must_exist=True) as mesh:
         runs = mesh.client.runs()
     if as_json:
         print_json(ListRunsResponse(runs=runs))
@@ -38,7 +38,7 @@ def show(
     from npuscope_cli.mesh import open_mesh
     from npuscope_cli.output import field_or_none, print_json, print_table
 
-    with open_mesh(data_dir, server) as mesh:
+    with open_mesh(data_dir, server, must_exist=True) as mesh:
         found = mesh.client.parser.GetRun(GetRunRequest(run=name))
     if as_json:
         print_json(found)
@@ -60,7 +60,7 @@ def delete(
     from npuscope.v1.parser_pb2 import DeleteRunRequest
     from npuscope_cli.mesh import open_mesh
 
-    with open_mesh(data_dir, server) as mesh:
+    with open_mesh(data_dir, server, must_exist=True) as mesh:
         mesh.client.parser.DeleteRun(DeleteRunRequest(run=name))
 
 

@@ -76,7 +76,7 @@ def _show(rpc: str, fields: Fields, shared: _Shared) -> None:
     from npuscope_cli.views.calls import call, call_for_all
     from npuscope_cli.views.terminal import MOST_ROWS, print_view
 
-    with open_mesh(shared.data_dir, shared.server, shared.tuner) as mesh:
+    with open_mesh(shared.data_dir, shared.server, shared.tuner, must_exist=True) as mesh:
         if shared.as_json:
             print_json(call_for_all(mesh.client, rpc, run=shared.run, **fields))
         else:
