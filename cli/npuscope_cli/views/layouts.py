@@ -124,7 +124,8 @@ SECTIONS = {
         Section(
             "Idle time",
             "ranks",
-            {"Rank": "rank", "Free": "free_ns", "During fetches": "dataloader_ns", "During GC": "gc_ns"},
+            {"Rank": "rank", "Idle": "idle_ns", "Before first kernel": "lead_in_ns", "Free": "free_ns"}
+            | {"During fetches": "dataloader_ns", "During GC": "gc_ns"},
         ),
         Section(
             "Why rank {0.rank} idles", "shares", {"Reason": "reason", "Time": "duration_ns", "Share": "share_ratio"}

@@ -260,7 +260,7 @@ class ExplainIdleRequest(_message.Message):
     step: _builtins.int
     """One step; all if absent."""
     rank: _builtins.int
-    """The rank to explain; if absent, the one with kernels that has the most free time."""
+    """The rank to explain; if absent, the one that idles most among those with a whole kernel timeline."""
     top_count: _builtins.int
     """How many gaps to list: 10 if unset, and at most 1,000."""
     def __init__(
@@ -418,6 +418,8 @@ class RankIdle(_message.Message):
     FREE_NS_FIELD_NUMBER: _builtins.int
     DATALOADER_NS_FIELD_NUMBER: _builtins.int
     GC_NS_FIELD_NUMBER: _builtins.int
+    LEAD_IN_NS_FIELD_NUMBER: _builtins.int
+    IDLE_NS_FIELD_NUMBER: _builtins.int
     rank: _builtins.int
     """The global rank."""
     free_ns: _builtins.int
@@ -426,6 +428,10 @@ class RankIdle(_message.Message):
     """During data fetches, within a step or before its first kernel."""
     gc_ns: _builtins.int
     """During garbage collection, likewise."""
+    lead_in_ns: _builtins.int
+    """Before each step's first kernel, once the host has begun the step and the device has ended the one before."""
+    idle_ns: _builtins.int
+    """That and the free time together."""
     def __init__(
         self,
         *,
@@ -433,10 +439,12 @@ class RankIdle(_message.Message):
         free_ns: _builtins.int | None = ...,
         dataloader_ns: _builtins.int | None = ...,
         gc_ns: _builtins.int | None = ...,
+        lead_in_ns: _builtins.int | None = ...,
+        idle_ns: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_dataloader_ns", b"_dataloader_ns", "_free_ns", b"_free_ns", "_gc_ns", b"_gc_ns", "dataloader_ns", b"dataloader_ns", "free_ns", b"free_ns", "gc_ns", b"gc_ns"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_dataloader_ns", b"_dataloader_ns", "_free_ns", b"_free_ns", "_gc_ns", b"_gc_ns", "_idle_ns", b"_idle_ns", "_lead_in_ns", b"_lead_in_ns", "dataloader_ns", b"dataloader_ns", "free_ns", b"free_ns", "gc_ns", b"gc_ns", "idle_ns", b"idle_ns", "lead_in_ns", b"lead_in_ns"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataloader_ns", b"_dataloader_ns", "_free_ns", b"_free_ns", "_gc_ns", b"_gc_ns", "dataloader_ns", b"dataloader_ns", "free_ns", b"free_ns", "gc_ns", b"gc_ns", "rank", b"rank"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dataloader_ns", b"_dataloader_ns", "_free_ns", b"_free_ns", "_gc_ns", b"_gc_ns", "_idle_ns", b"_idle_ns", "_lead_in_ns", b"_lead_in_ns", "dataloader_ns", b"dataloader_ns", "free_ns", b"free_ns", "gc_ns", b"gc_ns", "idle_ns", b"idle_ns", "lead_in_ns", b"lead_in_ns", "rank", b"rank"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dataloader_ns: _TypeAlias = _typing.Literal["dataloader_ns"]  # noqa: Y015
     _WhichOneofArgType__dataloader_ns: _TypeAlias = _typing.Literal["_dataloader_ns", b"_dataloader_ns"]  # noqa: Y015
@@ -444,11 +452,19 @@ class RankIdle(_message.Message):
     _WhichOneofArgType__free_ns: _TypeAlias = _typing.Literal["_free_ns", b"_free_ns"]  # noqa: Y015
     _WhichOneofReturnType__gc_ns: _TypeAlias = _typing.Literal["gc_ns"]  # noqa: Y015
     _WhichOneofArgType__gc_ns: _TypeAlias = _typing.Literal["_gc_ns", b"_gc_ns"]  # noqa: Y015
+    _WhichOneofReturnType__idle_ns: _TypeAlias = _typing.Literal["idle_ns"]  # noqa: Y015
+    _WhichOneofArgType__idle_ns: _TypeAlias = _typing.Literal["_idle_ns", b"_idle_ns"]  # noqa: Y015
+    _WhichOneofReturnType__lead_in_ns: _TypeAlias = _typing.Literal["lead_in_ns"]  # noqa: Y015
+    _WhichOneofArgType__lead_in_ns: _TypeAlias = _typing.Literal["_lead_in_ns", b"_lead_in_ns"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dataloader_ns) -> _WhichOneofReturnType__dataloader_ns | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__free_ns) -> _WhichOneofReturnType__free_ns | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gc_ns) -> _WhichOneofReturnType__gc_ns | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__idle_ns) -> _WhichOneofReturnType__idle_ns | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lead_in_ns) -> _WhichOneofReturnType__lead_in_ns | None: ...
 
 Global___RankIdle: _TypeAlias = RankIdle  # noqa: Y015

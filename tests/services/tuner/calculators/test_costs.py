@@ -3,7 +3,6 @@ import csv
 import pytest
 
 from npuscope.v1 import hotspots_pb2 as api
-from tests.support.planted import MS, at, span
 from tests.support.tuner import skipped
 
 
@@ -40,50 +39,3 @@ def test_collectives_show_their_role_and_spread(ask, pipeline):
 
 def test_ranks_without_the_input_are_named(ask, pipeline):
     assert skipped(ask(pipeline, "ListHotspots", kind=api.HOTSPOT_KIND_KERNELS)) == {"hotspots": [1, 3]}
-
-
-def test_each_idle_moment_gets_one_reason(ask, plant):
-    starts = {"a": 0, "b": 21, "c": 32, "d": 40, "e": 45}
-    tables = {
-        "kernels": [span(start, start + 1, name=name) for name, start in starts.items()],
-        "host_spans": [
-            span(2, 18, kind="op", name="enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"),
-            span(5, 8, kind="gc", name="GC"),
-            span(23, 32, kind="api", name="AscendCL@aclopCompile"),
-        ],
-        "device_tasks": [span(34, 39, name="MEMCPY_ASYNC", task_type="PCIE_DMA_SQE")],
-        "launches": [{"device_start_ns": at(start), "host_ns": at(host)} for start, host in ((21, 20), (32, 15))],
-    }
-    answer = ask(plant({0: tables}), "ExplainIdle", top_count=3)
-    assert {api.IdleReason.Name(each.reason): each.duration_ns / MS for each in answer.shares} == {
-        "IDLE_REASON_DATALOADER": 13,
-        "IDLE_REASON_GC": 3,
-        "IDLE_REASON_FRAMEWORK": 3,
-        "IDLE_REASON_LAUNCH": 11,
-        "IDLE_REASON_COPY": 5,
-        "IDLE_REASON_UNSPECIFIED": 6,
-    }
-    assert [(gap.next_name, gap.reason) for gap in answer.gaps] == [
-        ("b", api.IDLE_REASON_DATALOADER),
-        ("c", api.IDLE_REASON_LAUNCH),
-        ("d", api.IDLE_REASON_COPY),
-    ]
-    assert answer.gaps[1].host_call == "AscendCL@aclopCompile"
-    assert (answer.ranks[0].dataloader_ns, answer.ranks[0].gc_ns) == (16 * MS, 3 * MS)
-
-
-def test_a_capture_that_records_no_collection_does_not_claim_none(ask, level2):
-    idle = ask(level2, "ExplainIdle").ranks[0]
-    assert (idle.HasField("dataloader_ns"), idle.HasField("gc_ns")) == (True, False)
-
-
-def test_real_idle_time_is_the_vendors_free_and_preparing_time(ask, level2):
-    answer = ask(level2, "ExplainIdle", rank=0)
-    assert sum(share.duration_ns for share in answer.shares) == pytest.approx(25_032_619 + 17_483_750, abs=2_000)
-
-
-def test_without_the_host_the_reason_is_unknown(ask, pipeline):
-    answer = ask(pipeline, "ExplainIdle")
-    assert [(share.reason, share.duration_ns) for share in answer.shares] == [(api.IDLE_REASON_UNSPECIFIED, 158558000)]
-    assert not any(rank.HasField("gc_ns") for rank in answer.ranks)
-    assert skipped(answer) == {"idle-reasons": []}

@@ -19,20 +19,30 @@ _Reasons = Mapping[api.IdleReason.ValueType, Intervals]
 _DEFAULT_TOP_COUNT = 10
 _NO_HOST = "needs the host's side: capture with the CPU activity, and keep the trace"
 
+# A host may run ahead, so its start of a step counts only from the device's end of the step before.
+_STEPS = """
+SELECT rank, step, start_ns, end_ns, free_ns, coalesce(start_ns - host_start_ns, preparing_ns) AS ahead_ns,
+    CASE WHEN ahead_ns IS NOT NULL AND (start_ns IS NOT NULL OR count(*) OVER earlier = 0)
+        THEN greatest(least(ahead_ns, start_ns - max(end_ns) OVER earlier), 0) END AS lead_in_ns
+FROM steps WINDOW earlier AS (PARTITION BY rank ORDER BY step ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+"""
 # A capture that shows no fetch or collection at all may not have recorded them, so their time is then unknown.
 _RANKS = f"""
 WITH stalled AS (
     SELECT rank, (sum(idle_ns * in_steps) FILTER (kind = 'dataloader'))::BIGINT AS dataloader_ns,
         (sum(idle_ns * in_steps) FILTER (kind = 'gc'))::BIGINT AS gc_ns
     FROM (SELECT *, if({IN_STEPS}, 1, 0) AS in_steps FROM stalls) GROUP BY rank
+), summed AS (
+    SELECT rank, sum(free_ns)::BIGINT AS free_ns,
+        if(count(lead_in_ns) = count(free_ns), sum(lead_in_ns), NULL)::BIGINT AS lead_in_ns
+    FROM ({_STEPS}) WHERE {IN_STEPS} GROUP BY rank
 )
-SELECT rank, free_ns, dataloader_ns, gc_ns
-FROM (SELECT rank, sum(free_ns)::BIGINT AS free_ns FROM steps WHERE {IN_STEPS} GROUP BY rank)
-LEFT JOIN stalled USING (rank) ORDER BY rank
+SELECT rank, free_ns + lead_in_ns AS idle_ns, lead_in_ns, free_ns, dataloader_ns, gc_ns
+FROM summed LEFT JOIN stalled USING (rank) ORDER BY rank
 """
 _STRETCHES = f"""
-SELECT 'step' AS kind, least(host_start_ns, start_ns) AS start_ns, end_ns
-FROM steps WHERE rank = $rank AND {IN_STEPS} AND end_ns IS NOT NULL
+SELECT 'step' AS kind, start_ns - coalesce(lead_in_ns, 0) AS start_ns, end_ns
+FROM ({_STEPS}) WHERE rank = $rank AND {IN_STEPS} AND end_ns IS NOT NULL
 UNION ALL SELECT kind, start_ns, start_ns + duration_ns FROM stalls WHERE rank = $rank
 UNION ALL SELECT 'copy', start_ns, start_ns + duration_ns FROM device_tasks
 WHERE regexp_matches(concat(name, ' ', task_type), '(?i)memcpy|dma') AND duration_ns IS NOT NULL
@@ -54,8 +64,8 @@ def explain_idle(run: RunData, request: api.ExplainIdleRequest) -> api.ExplainId
     able, rank = ranks_with_timeline(run), selected_rank(run, request)
     ranks = [api.RankIdle(**row) for row in run.query(_RANKS, {"steps": steps}).to_pylist()]
     if rank is None:
-        free = {row.rank: row.free_ns for row in ranks}
-        rank = max(able, key=lambda candidate: free.get(candidate, 0), default=None)
+        known = {row.rank: row.lead_in_ns + row.free_ns for row in ranks}
+        rank = max(able, key=lambda candidate: known.get(candidate, 0), default=None)
     response = api.ExplainIdleResponse(rank=rank, ranks=ranks)
     if rank in able:
         _explain(run, rank, steps, count, response)
