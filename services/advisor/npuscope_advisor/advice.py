@@ -62,12 +62,14 @@ def _checkable_ranks(run: RunData, entry: Entry, code: str) -> tuple[list[int], 
     """The ranks that the rule can check, and for each other one the first input that it lacks."""
     left_alone = run.derived(gpu_ranks) if entry.rule.ascend_only else frozenset()
     ranks, skipped = set(run.ranks) - left_alone, []
-    for need in entry.rule.needs:
+    for need in (*entry.rule.needs, *entry.rule.partly_needs):
         if ranks and (lacking := ranks.difference(run.derived(need.ranks))):
-            reason = phrases(code)["lacks"].format_map(entry.need_text(need, code))
+            is_required = need in entry.rule.needs
+            reason = phrases(code)["lacks" if is_required else "partly_lacks"].format_map(entry.need_text(need, code))
             named = [] if len(lacking) == len(run.ranks) else sorted(lacking)
             skipped.append(Skipped(name=entry.name, reason=reason, ranks=named))
-            ranks -= lacking
+            if is_required:
+                ranks -= lacking
     return sorted(ranks), skipped
 
 
@@ -81,7 +83,8 @@ def _word(context: Context, entry: Entry, found: Observation, ranks: list[int], 
     run, steps, text = context.run, context.steps, entry.texts[code]
     summary, gain_ns = fill(text.summaries[found.variant], found.figures, found.words), 0.0
     if found.savings_ns is not None and not found.is_symptom:
-        gain_ns, saving_ns = job_gain_ns(run, found.savings_ns, context.ranks), steps.mean(found.savings_ns, ranks)
+        gain_ns = job_gain_ns(run, found.savings_ns, context.ranks, ranks)
+        saving_ns = steps.mean(found.savings_ns, ranks)
         estimates = {"saving_ns": saving_ns, "gain_ns": gain_ns}
         if len(run.ranks) > 1 and gain_ns < _UNLIKE_RATIO * min(saving_ns, steps.mean(steps.length_ns, run.ranks)):
             summary += fill(phrases(code)["absorbed"], estimates, {})

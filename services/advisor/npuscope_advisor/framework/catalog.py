@@ -97,7 +97,7 @@ def _load(rule: Rule, *, is_plugin: bool) -> Entry:
         thresholds={name: float(value) for name, value in content.get("thresholds", {}).items()},
         texts={code: RuleText(**content.get(code, content["en"])) for code in ("en", "zh")},
     )
-    for need in rule.needs:
+    for need in (*rule.needs, *rule.partly_needs):
         if not all(need.name in (*text.needs, *phrases(code)["needs"]) for code, text in entry.texts.items()):
             raise ValueError(f"{path.stem}.yaml has no text for the need {need.name}")
     return entry

@@ -24,8 +24,11 @@ def gpu_ranks(run: RunData) -> frozenset[int]:
     return frozenset(ranks["rank"].filter(pc.equal(ranks["framework"], "kineto")).to_pylist())
 
 
-def is_whole_job(run: RunData) -> bool:
-    return run.coverage.size_source != Coverage.SIZE_SOURCE_UNKNOWN and not run.coverage.missing_ranks
+def _has_ops_of_whole_job(run: RunData) -> bool:
+    if run.coverage.size_source == Coverage.SIZE_SOURCE_UNKNOWN or run.coverage.missing_ranks:
+        return False
+    (counts,) = run.rows("SELECT count(DISTINCT (rank, step)) AS pairs FROM comm_ops WHERE step IS NOT NULL")
+    return bool(counts.pairs == len(run.ranks) * len(run.steps))
 
 
 def steps_need(count: int) -> Need:
@@ -64,7 +67,12 @@ def _silent_ranks(run: RunData) -> set[int]:
 
 def _ranks_with_transfer_times(run: RunData) -> set[int]:
     """Without packet times, only the last rank to arrive shows how long a collective's transfer takes."""
-    return _silent_ranks(run).union(run.ranks_with(COMM_OPS if is_whole_job(run) else COMM_SIZES))
+    return _silent_ranks(run).union(run.ranks_with(COMM_OPS if _has_ops_of_whole_job(run) else COMM_SIZES))
+
+
+def _ranks_with_allocator_records(run: RunData) -> list[int]:
+    peaks = run.derived(memory_peaks)
+    return peaks.where(peaks["allocated_bytes"] > 0).ranks
 
 
 BREAKDOWN = Need("breakdown", _ranks_with_breakdown)
@@ -72,10 +80,15 @@ HOST_TRACE = _table_need("host_trace", HOST_SPANS)
 RUNTIME_CALLS = Need("runtime_calls", _ranks_with_runtime_calls)
 TIMELINE = Need("timeline", lambda run: run.derived(idle_gaps).ranks)
 KERNEL_CORES = _kernel_need("kernel_cores", lambda kernel: kernel.core)
+# A trace alone calls vector kernels AI_CORE.
+VECTOR_CORES = _kernel_need(
+    "kernel_cores", lambda kernel: kernel.core == "AI_VECTOR_CORE" or (kernel.core and kernel.op_type)
+)
 KERNEL_SHAPES = _kernel_need("kernel_shapes", lambda kernel: kernel.op_type and kernel.input_shapes)
 KERNEL_PIPES = _kernel_need("kernel_pipes", lambda kernel: kernel.pipes)
 PACKETS = Need("packets", lambda run: _silent_ranks(run).union(run.ranks_with(COMM_SIZES)))
 TRANSFER_TIMES = Need("transfer_times", _ranks_with_transfer_times)
 MEMORY = Need("memory", lambda run: run.derived(memory_peaks).ranks)
+ALLOCATOR = Need("allocator", _ranks_with_allocator_records)
 ENVIRONMENT = Need("environment", lambda run: run.derived(Settings).ranks_with("environment"))
 PROFILER_OPTIONS = Need("profiler_options", lambda run: run.derived(Settings).ranks_with("profiler"))

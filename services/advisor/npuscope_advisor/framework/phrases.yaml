@@ -1,5 +1,6 @@
 en:
   lacks: "It needs {what}. {how}"
+  partly_lacks: "Part of it needs {what}. {how}"
   crashed: "It crashed, so its silence means nothing ({error})."
   not_loaded: "The plugin could not be loaded ({error})."
   absorbed: " A fix saves these ranks {saving_ns} a step but the job {gain_ns}, as they would spend the rest waiting for other ranks."
@@ -31,11 +32,14 @@ en:
       what: transfer sizes and times
       how: Profile with profiler_level=Level1, and keep communication.json or the trace.
     transfer_times:
-      what: transfer times, or every rank of the job
+      what: transfer times, or the ops of every rank of the job in the same steps
       how: Profile with profiler_level=Level1, or capture all ranks.
     memory:
       what: memory records
       how: Profile with profile_memory=True, and keep memory_record.csv or the profiler's database.
+    allocator:
+      what: the allocator's memory records
+      how: Profile with profile_memory=True, and keep all of memory_record.csv or the profiler's database.
     environment:
       what: the job's environment variables
       how: Keep profiler_metadata.json, which recent torch_npu versions write.
@@ -53,6 +57,7 @@ en:
       how: Profile with schedule(active=5) or more.
 zh:
   lacks: "需要{what}。{how}"
+  partly_lacks: "其中一部分检查需要{what}。{how}"
   crashed: "该规则运行出错，没有结论不代表没有问题（{error}）。"
   not_loaded: "插件无法加载（{error}）。"
   absorbed: "修复后这些 rank 每个 step 可省 {saving_ns}，但整个作业只缩短 {gain_ns}，其余时间会变成等待其他 rank。"
@@ -89,6 +94,9 @@ zh:
     memory:
       what: 内存记录
       how: 采集时设置 profile_memory=True，并保留 memory_record.csv 或 profiler 数据库。
+    allocator:
+      what: 分配器的内存记录
+      how: 采集时设置 profile_memory=True，并保留完整的 memory_record.csv 或 profiler 数据库。
     environment:
       what: 作业的环境变量
       how: 保留较新版本 torch_npu 生成的 profiler_metadata.json。

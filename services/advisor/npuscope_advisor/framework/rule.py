@@ -68,3 +68,5 @@ class Rule:
     check: Callable[[Context], Iterable[Observation]]
     needs: tuple[Need, ...] = ()
     ascend_only: bool = False
+    # Without these it still runs, but can miss things.
+    partly_needs: tuple[Need, ...] = ()

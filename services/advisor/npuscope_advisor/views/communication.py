@@ -21,18 +21,25 @@ ops AS (
     FROM comm_ops LEFT JOIN moving USING (rank, op_index)
 )
 """
-_COLLECTIVES = f"""{_OPS}
-SELECT rank, step, op_type AS name, coalesce(starts_with(role, 'tp'), false) AS is_tensor_parallel,
+# A group without a role is tensor-parallel if it lies within one block of `tp_size` neighbours.
+_COLLECTIVES = f"""{_OPS}, blocks AS (
+    SELECT group_key, count(rank) > 1 AND count(DISTINCT rank // (SELECT max(tp_size) FROM ranks)) = 1 AS is_in_one
+    FROM group_members WHERE role IS NULL GROUP BY group_key
+)
+SELECT rank, step, op_type AS name, coalesce(starts_with(role, 'tp'), is_in_one, false) AS is_tensor_parallel,
     count(*) AS call_count, sum(duration_ns)::BIGINT AS total_ns,
     sum(transfer_ns)::BIGINT AS transfer_ns, sum((transfer_ns * exposed_share)::BIGINT)::BIGINT AS exposed_transfer_ns,
     sum(((duration_ns - transfer_ns) * exposed_share)::BIGINT)::BIGINT AS waiting_ns
-FROM ops LEFT JOIN groups USING (rank, group_key) WHERE NOT is_p2p GROUP BY ALL ORDER BY ALL
+FROM ops LEFT JOIN groups USING (rank, group_key) LEFT JOIN blocks USING (group_key)
+WHERE NOT is_p2p GROUP BY ALL ORDER BY ALL
 """
 # Packets run side by side on several links, so `exposed_ns` scales their time down to the op's.
 _PACKETS = f"""{_OPS}
 SELECT rank, step, op_type AS name, transport, packet_bytes, group_key, exposed_share < 0.5 AS is_overlapped,
     format('{{:,}} B over {{}}', packet_bytes, transport) AS detail,
     dense_rank() OVER (ORDER BY rank, group_key, transport, least(floor(log2(packet_bytes) / 2), 11)) AS family,
+    median(packet_bytes * sum(packet_count) / sum(comm_sizes.duration_ns)) OVER (PARTITION BY transport, packet_bytes)
+        AS usual_speed,
     sum(packet_count)::BIGINT AS call_count, sum(comm_sizes.duration_ns)::BIGINT AS total_ns,
     sum((comm_sizes.duration_ns * transfer_ns::DOUBLE / moving_ns * exposed_share)::BIGINT)::BIGINT AS exposed_ns
 FROM comm_sizes JOIN ops USING (rank, op_index)

@@ -3,14 +3,27 @@
 from npuscope.store.run_data import RunData
 from npuscope_advisor.views.rows import Rows
 
+_CALLS = """
+SELECT rank, step, name, call_count, total_ns, longest_ns, idle_ns, longest_start_ns AS host_start_ns
+FROM host_sums WHERE kind IN ('op', 'api') AND regexp_matches(name, $pattern)
+"""
+_OUTERMOST_CALLS = f"""
+WITH calls AS ({_CALLS})
+SELECT own.* FROM calls own ANTI JOIN calls around
+ON around.rank = own.rank AND around.step = own.step AND around.total_ns > own.total_ns
+    AND around.host_start_ns <= own.host_start_ns
+    AND around.host_start_ns + around.longest_ns >= own.host_start_ns + own.longest_ns
+"""
+
 
 def host_calls(run: RunData, pattern: str) -> Rows:
     """The calls whose name has the RE2 pattern in it. Pick names that do not nest, or their time counts twice."""
-    sql = """
-        SELECT rank, step, name, call_count, total_ns, longest_ns, idle_ns, longest_start_ns AS host_start_ns
-        FROM host_sums WHERE kind IN ('op', 'api') AND regexp_matches(name, $pattern)
-    """
-    return Rows.query(run, sql, {"pattern": pattern})
+    return Rows.query(run, _CALLS, {"pattern": pattern})
+
+
+def outermost_calls(run: RunData, pattern: str) -> Rows:
+    """As `host_calls`, without a name whose longest call in a step lies inside another's."""
+    return Rows.query(run, _OUTERMOST_CALLS, {"pattern": pattern})
 
 
 def syncs(run: RunData) -> Rows:

@@ -14,6 +14,7 @@ from npuscope.tables.device import IS_COMPUTE, PIPE_RATIOS
 from npuscope_advisor.views.rows import Rows
 from npuscope_advisor.views.steps import Steps
 
+_MATRIX_WORK = re.compile(r"matmul|gemm|conv(?!ert)|attention|ffn|lstm|gru|rnn", re.IGNORECASE)
 _PER_ROW = ("rank", "step", "call_count", "total_ns", "first_start_ns")
 # The last condition leaves out kernels that carry out a collective.
 _QUERY = f"""
@@ -53,7 +54,9 @@ class Kernel:
 
     @property
     def is_cube(self) -> bool:
-        return self.core in ("AI_CORE", "MIX_AIC")
+        """Traces and older exports call vector kernels AI_CORE too, as does a chip with one kind of core."""
+        uses_matrices = "cube_mac" in self.pipes or _MATRIX_WORK.search(self.op_type or self.name)
+        return self.core == "MIX_AIC" or (self.core == "AI_CORE" and bool(uses_matrices))
 
     @property
     def is_vector(self) -> bool:

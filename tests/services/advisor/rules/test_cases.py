@@ -2,6 +2,8 @@
 
 import pytest
 
+from npuscope.v1.advisor_pb2 import AdviseRequest
+from npuscope_advisor.advice import advise
 from tests.support.advice import api, call, findings, gain_ms, kernel, settings, step
 from tests.support.planted import MS, at, span
 
@@ -92,3 +94,22 @@ def test_a_threshold_moves_the_trigger(shared_store):
     capture = step(idle=[(10, 14)])
     assert findings(shared_store, "host-bound", capture) == []
     assert gain_ms(findings(shared_store, "host-bound", capture, thresholds={"step_ratio": 0.03})[0]) == 4
+
+
+def test_an_optimizer_inside_another_counts_once(shared_store):
+    calls = call(10, 24, "Optimizer.step#ZeroRedundancyOptimizer.step"), call(11, 23, "Optimizer.step#Adam.step")
+    beside = call(30, 33, "Optimizer.step#SGD.step")
+    (finding,) = findings(shared_store, "optimizer-overhead", step(*calls, beside, idle=[(11, 23)]))
+    assert (finding.figures["host_ns"], finding.figures["idle_ns"]) == (17 * MS, 12 * MS)
+
+
+def test_vector_kernels_that_an_old_export_calls_ai_core_are_no_cube_work(data, load):
+    # Its only kernel with matrix work is attention in 16 bits, on all 24 cube cores.
+    response = advise(load(data / "rdma-2023"), AdviseRequest(select=["fp32-cube", "block-count"]))
+    assert [*response.findings, *response.minor_findings] == []
+
+
+def test_compiling_inside_a_launch_is_reported_as_compiling(shared_store):
+    calls = api(10, 32, "aclopCompileAndExecute"), api(11, 31, "opCompile")
+    (finding,) = findings(shared_store, "op-compilation", step(*calls, idle=[(10, 32)]))
+    assert (finding.variant, gain_ms(finding)) == ("compiling", 20)

@@ -6,7 +6,7 @@ en:
   title: Communication does not overlap compute
   explanation: >-
     Counts only the time that collectives move data, as overlap cannot hide a wait for another rank, and leaves out
-    declared tensor-parallel groups. The saving is a share of that time, and no more than the compute to hide it behind.
+    groups that are known to be tensor-parallel. The saving is a share of that time, and no more than the compute to hide it behind.
   thresholds:
     overlap_ratio: Overlap, as a share of transfer time, above which it stays silent.
     step_ratio: Share of a step that exposed transfers may take.
@@ -19,12 +19,12 @@ en:
       {transfer_ns} a step while the cores stand still.
   suggestions:
     gradients: >-
-      Reduce gradients during the backward pass, and prefetch sharded weights; in Megatron, --overlap-grad-reduce and
-      --overlap-param-gather.
+      If they carry gradients or weights, reduce those during the backward pass and prefetch sharded ones; in Megatron,
+      --overlap-grad-reduce and --overlap-param-gather.
     asynchronous: Start your own collectives with async_op=True, and wait only where the result is needed.
 zh:
   title: 通信未与计算重叠
-  explanation: 只统计集合通信真正传输数据的时间，因为重叠无法掩盖对其他 rank 的等待；已声明的张量并行通信域不计。可节省的是该时间的一部分，且不超过可用于掩盖的计算时间。
+  explanation: 只统计集合通信真正传输数据的时间，因为重叠无法掩盖对其他 rank 的等待；已知的张量并行通信域不计。可节省的是该时间的一部分，且不超过可用于掩盖的计算时间。
   thresholds:
     overlap_ratio: 重叠时间占传输时间的比例超过该值则不触发。
     step_ratio: 未掩盖的传输占 step 的比例上限。
@@ -34,5 +34,5 @@ zh:
     default: >-
       {communication_ns} 的通信中只有 {overlapped_ns} 与计算重叠。每个 step 集合通信传输数据 {transfer_ns}，其间计算核闲置。
   suggestions:
-    gradients: 在反向过程中规约梯度并预取分片权重；Megatron 中为 --overlap-grad-reduce 和 --overlap-param-gather。
+    gradients: 若传输的是梯度或权重，可在反向过程中规约梯度并预取分片权重；Megatron 中为 --overlap-grad-reduce 和 --overlap-param-gather。
     asynchronous: 自己发起的集合通信使用 async_op=True，到需要结果时再等待。

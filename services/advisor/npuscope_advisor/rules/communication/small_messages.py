@@ -22,7 +22,10 @@ def check(context: Context) -> Iterator[Observation]:
     rows = context.run.derived(packets)
     is_small = rows["packet_bytes"] < np.where(is_rdma(rows), limits["rdma_mib"], limits["in_host_mib"]) * _MIB
     small = rows.where(is_small)
-    lost_ns = small.grid(small["exposed_ns"] * lost_share(small, np.full(len(small), limits["link_gb_per_s"])))
+    full_speed = np.full(len(small), limits["link_gb_per_s"])
+    # What a link loses against others at the same size is not down to the size.
+    lost = lost_share(small, full_speed) - lost_share(small, np.minimum(small["usual_speed"], full_speed))
+    lost_ns = small.grid(small["exposed_ns"] * lost)
     if ranks := steps.ranks_over(lost_ns, limits["step_ratio"]):
         figures = {
             "transfer_count": small.mean("call_count", ranks),

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from npuscope_advisor.framework.needs import HOST_TRACE, TIMELINE
 from npuscope_advisor.framework.rule import Context, Observation, Rule
-from npuscope_advisor.views.host import host_calls
+from npuscope_advisor.views.host import outermost_calls
 
 
 def check(context: Context) -> Iterator[Observation]:
-    calls = host_calls(context.run, r"^Optimizer\.step#")
+    calls = outermost_calls(context.run, r"^Optimizer\.step#")
     ranks = context.steps.ranks_over(calls.grid(), context.thresholds["step_ratio"])
     if examples := calls.examples(ranks):
         figures = {"host_ns": calls.mean("total_ns", ranks), "idle_ns": calls.mean("idle_ns", ranks)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from npuscope_advisor.framework.needs import KERNEL_CORES, TIMELINE
+from npuscope_advisor.framework.needs import TIMELINE, VECTOR_CORES
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.rows import Rows
 
@@ -19,4 +19,4 @@ def check(context: Context) -> Iterator[Observation]:
     yield Observation(ranks, figures, savings_ns, examples=runs.examples(ranks))
 
 
-RULE = Rule(check, needs=(TIMELINE, KERNEL_CORES), ascend_only=True)
+RULE = Rule(check, needs=(TIMELINE, VECTOR_CORES), ascend_only=True)

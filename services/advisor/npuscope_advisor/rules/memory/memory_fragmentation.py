@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from npuscope_advisor.framework.needs import MEMORY
+from npuscope_advisor.framework.needs import ALLOCATOR
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.memory import GIB, peak_bytes, worst_place
 
@@ -16,4 +16,4 @@ def check(context: Context) -> Iterator[Observation]:
         yield Observation(ranks, {"allocated_bytes": used[place, 0], "reserved_bytes": held[place, 0]})
 
 
-RULE = Rule(check, needs=(MEMORY,))
+RULE = Rule(check, needs=(ALLOCATOR,))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from npuscope_advisor.framework.needs import MEMORY, steps_need
+from npuscope_advisor.framework.needs import ALLOCATOR, steps_need
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.memory import memory_peaks
 
@@ -19,4 +19,4 @@ def check(context: Context) -> Iterator[Observation]:
         yield Observation(ranks, {"growth_bytes": growth.max()}, is_prominent=True)
 
 
-RULE = Rule(check, needs=(MEMORY, steps_need(3)))
+RULE = Rule(check, needs=(ALLOCATOR, steps_need(3)))

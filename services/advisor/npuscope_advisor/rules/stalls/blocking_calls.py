@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from npuscope_advisor.framework.needs import HOST_TRACE, TIMELINE
+from npuscope_advisor.framework.needs import HOST_TRACE, RUNTIME_CALLS, TIMELINE
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.host import syncs
 
@@ -35,4 +35,5 @@ def check(context: Context) -> Iterator[Observation]:
         yield Observation(ranks, figures, causes.grid("idle_ns"), "default", ["defer", "copy"], words, examples)
 
 
-RULE = Rule(check, needs=(HOST_TRACE, TIMELINE))
+# Without the runtime's calls, only a slow .item() shows a wait.
+RULE = Rule(check, needs=(HOST_TRACE, TIMELINE), partly_needs=(RUNTIME_CALLS,))
