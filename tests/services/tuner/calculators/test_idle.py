@@ -1,7 +1,7 @@
 import pytest
 
 from npuscope.v1 import hotspots_pb2 as api
-from npuscope_cli.simulator import Fault, FaultKind
+from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_raw
 from tests.support.planted import MS, at, span
 from tests.support.tuner import skipped
 
@@ -77,3 +77,21 @@ def test_a_host_that_runs_ahead_does_not_make_the_step_before_count_as_idle(ask,
     (idle,) = answer.ranks
     assert explained_ns(answer) == idle.idle_ns == (lead_in_ms + free_ms) * MS
     assert (idle.lead_in_ns, idle.free_ns) == (lead_in_ms * MS, free_ms * MS)
+
+
+@pytest.mark.parametrize(("lost", "is_known"), [((), True), (("op_mark",), False), (("*",), False)])
+def test_canns_launch_does_not_pass_for_the_frameworks(ask, load, tmp_path, lost, is_known):
+    job = Job(dp=2, tp=1, pp=1, steps=2, micro_batches=1, layers=1, faults=(Fault(FaultKind.HOST, (0,)),))
+    write_raw(simulate(job), tmp_path)
+    for path in [path for name in lost for path in tmp_path.glob(f"*/FRAMEWORK/torch.{name}")]:
+        path.unlink()
+    answer = ask(load(tmp_path), "ExplainIdle", rank=0)
+    assert answer.shares[0].reason == (api.IDLE_REASON_FRAMEWORK if is_known else api.IDLE_REASON_UNSPECIFIED)
+    assert skipped(answer) == ({} if is_known else {"idle-reasons": []})
+
+
+@pytest.mark.parametrize("name", ["text-level0", "db-level0", "db-level2", "kineto-dataloader"])
+def test_each_format_with_the_frameworks_side_tells_its_share(ask, load, data, name):
+    answer = ask(load(data / name), "ExplainIdle")
+    assert {api.IDLE_REASON_FRAMEWORK, api.IDLE_REASON_LAUNCH} <= {share.reason for share in answer.shares}
+    assert not answer.skipped

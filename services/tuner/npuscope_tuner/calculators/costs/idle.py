@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from npuscope.intervals import Intervals, Times
 from npuscope.store.run_data import RunData
-from npuscope.tables.host import LAUNCHES
 from npuscope.v1 import hotspots_pb2 as api
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
@@ -17,7 +16,7 @@ from npuscope_tuner.selection import IN_STEPS, selected_rank, selected_steps, to
 
 _Reasons = Mapping[api.IdleReason.ValueType, Intervals]
 _DEFAULT_TOP_COUNT = 10
-_NO_HOST = "needs the host's side: capture with the CPU activity, and keep the trace"
+_NO_HOST = "needs the framework's side: capture with the CPU activity, and keep the trace or the FRAMEWORK folder"
 
 # A host may run ahead, so its start of a step counts only from the device's end of the step before.
 _STEPS = """
@@ -47,7 +46,13 @@ UNION ALL SELECT kind, start_ns, start_ns + duration_ns FROM stalls WHERE rank =
 UNION ALL SELECT 'copy', start_ns, start_ns + duration_ns FROM device_tasks
 WHERE regexp_matches(concat(name, ' ', task_type), '(?i)memcpy|dma') AND duration_ns IS NOT NULL
 """
-_LAUNCHES = "SELECT device_start_ns, min(host_ns) AS host_ns FROM launches GROUP BY ALL"
+# On a thread without the framework's spans, a launch is only the runtime's, and the framework may have asked earlier.
+_LAUNCHES = """
+SELECT device_start_ns, min(host_ns) AS host_ns FROM launches
+SEMI JOIN (SELECT DISTINCT thread FROM host_spans WHERE kind IN ('op', 'python', 'enqueue')) framework
+    ON launches.thread IS NOT DISTINCT FROM framework.thread
+GROUP BY ALL
+"""
 _HOST_CALLS = """
 SELECT gap.start_ns, first(name ORDER BY duration_ns, name) AS name
 FROM (SELECT unnest($starts::BIGINT[]) AS start_ns, unnest($ends::BIGINT[]) AS end_ns) gap
@@ -78,7 +83,8 @@ def _explain(run: RunData, rank: int, steps: Sequence[int], count: int, response
     timeline = DeviceEvents.of(run, rank)
     stretches = run.query(_STRETCHES, {"rank": rank, "steps": steps}, ranks=[rank])
     idle = _of_kind(stretches, "step") - timeline.busy
-    asked = _asked_times(run, rank, idle)
+    launches = run.query(_LAUNCHES, ranks=[rank])
+    asked = _asked_times(launches, idle)
     is_known = asked >= 0
     reasons = _apportion(
         idle,
@@ -97,7 +103,7 @@ def _explain(run: RunData, rank: int, steps: Sequence[int], count: int, response
     if idle:
         longest = np.argsort(idle.starts - idle.ends, kind="stable")[:count]
         response.gaps.extend(_gaps(run, rank, timeline, idle.starts[longest], idle.ends[longest], reasons))
-    if rank not in run.ranks_with(LAUNCHES):
+    if not len(launches):
         response.skipped.append(Skipped(name="idle-reasons", reason=_NO_HOST))
 
 
@@ -106,9 +112,8 @@ def _of_kind(stretches: pa.Table, kind: str) -> Intervals:
     return Intervals.union_of(rows["start_ns"], rows["end_ns"])
 
 
-def _asked_times(run: RunData, rank: int, idle: Intervals) -> Times:
+def _asked_times(launches: pa.Table, idle: Intervals) -> Times:
     """When the framework asked for the event that ends each gap, kept within the gap; -1 where unknown."""
-    launches = run.query(_LAUNCHES, ranks=[rank])
     row = pc.index_in(pa.array(idle.ends), launches["device_start_ns"])
     asked = np.asarray(launches["host_ns"].take(row).fill_null(-1), np.int64)
     return np.where(asked < 0, -1, np.clip(asked, idle.starts, idle.ends))
