@@ -14,7 +14,7 @@ PathRankOption = Annotated[
         min=0,
         max=MOST_RANK,
         help="The rank whose critical path chooses the top ops.",
-        show_default="the lowest with kernels",
+        show_default="the lowest with all its kernels",
     ),
 ]
 TopOption = Annotated[int, typer.Option("--top", min=1, max=1_000, help="How many to list.")]

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from npuscope.intervals import Intervals, Times
 from npuscope.store.run_data import RunData
 from npuscope.tables.device import IS_COMPUTE, KERNELS
+from npuscope.tables.device_summaries import IDLE_GAPS
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.listings import listing
 from npuscope_tuner.selection import selected_rank, top_count
 
-NO_KERNELS = "needs a kernel timeline: capture with the NPU activity, and keep kernel_details.csv or the trace"
+NO_KERNELS = "needs a whole kernel timeline: capture with the NPU activity, and keep kernel_details.csv or the trace"
 _DEFAULT_TOP_COUNT = 5
 # A kernel that starts this soon after the one before it on its stream was waiting for that one.
 _BACK_TO_BACK_NS = 1_000
@@ -99,7 +100,8 @@ class CriticalPath:
 
 
 def ranks_with_timeline(run: RunData) -> list[int]:
-    return [capture.rank for capture in run.captures if capture.row_counts.get(KERNELS.name)]
+    """Missing kernels would pass for gaps, so the parser lists idle gaps only for a whole timeline."""
+    return [each.rank for each in run.captures if each.count_rows([KERNELS]) and each.count_rows([IDLE_GAPS])]
 
 
 def walk_critical_path(run: RunData, steps: Sequence[int], request: Any) -> CriticalPath:

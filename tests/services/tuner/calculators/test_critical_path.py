@@ -73,3 +73,17 @@ def test_a_rank_without_kernels_has_no_path(ask, pipeline):
     assert (list(path.events), path.HasField("compute_ns"), skipped(path)) == ([], False, {"critical-path": []})
     limited = ask(pipeline, "ListLinks", critical_ops={"rank": 1})
     assert (list(limited.links), skipped(limited)) == ([], {"critical-path": []})
+
+
+@pytest.mark.parametrize("rank", [None, 1])
+def test_a_kernel_file_that_falls_short_of_the_vendors_compute_time_gives_no_path(ask, load, data, rank):
+    """Rank 1 lists 2 ms of kernels, and its step_trace_time.csv has 75 ms of computing."""
+    run = load(data / "rdma-2023")
+    path, idle = ask(run, "GetCriticalPath", rank=rank), ask(run, "ExplainIdle", rank=rank)
+    assert (path.HasField("compute_ns"), skipped(path)) == (False, {"critical-path": []})
+    assert (list(idle.shares), skipped(idle)) == ([], {"idle-gaps": []})
+
+
+def test_the_default_path_is_of_a_rank_with_all_its_kernels(ask, plant):
+    run = plant({0: capture(0) | {"steps": [{"computing_ns": 90 * MS}]}, 1: capture(1)})
+    assert ask(run, "GetCriticalPath").rank == 1
