@@ -64,6 +64,7 @@ class ListStepsResponse(_message.Message):
     STEPS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     COVERAGE_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     @_builtins.property
@@ -74,16 +75,21 @@ class ListStepsResponse(_message.Message):
     def coverage(self) -> _run_pb2.Coverage:
         """What the answer rests on."""
 
+    @_builtins.property
+    def skipped(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Skipped]:
+        """What could not be worked out."""
+
     def __init__(
         self,
         *,
         steps: _abc.Iterable[Global___StepBreakdown] | None = ...,
         next_page_token: _builtins.str = ...,
         coverage: _run_pb2.Coverage | None = ...,
+        skipped: _abc.Iterable[_run_pb2.Skipped] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "next_page_token", b"next_page_token", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "next_page_token", b"next_page_token", "skipped", b"skipped", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

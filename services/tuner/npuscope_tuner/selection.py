@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from npuscope.errors import InvalidInputError, NotFoundError
 from npuscope.rpc.paging import PagedRequest, select_page
@@ -52,3 +53,9 @@ def skipped_unless(able: Iterable[int], asked: Collection[int], name: str, reaso
     if not lacking:
         return []
     return [Skipped(name=name, reason=reason, ranks=lacking if len(lacking) < len(asked) else [])]
+
+
+def skipped_where_null(rows: pa.Table, column: str, asked: Collection[int], name: str, reason: str) -> list[Skipped]:
+    """Says which of the ranks asked about have a row without this value, if any do."""
+    lacking = pc.unique(rows.filter(pc.is_null(rows[column]))["rank"]).to_pylist()
+    return skipped_unless(set(asked).difference(lacking), asked, name, reason)

@@ -12,7 +12,7 @@ from npuscope.v1 import hotspots_pb2 as api
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.device_events import NO_KERNELS, DeviceEvents, ranks_with_timeline
-from npuscope_tuner.selection import IN_STEPS, selected_rank, selected_steps, top_count
+from npuscope_tuner.selection import IN_STEPS, selected_rank, selected_steps, skipped_where_null, top_count
 
 _Reasons = Mapping[api.IdleReason.ValueType, Intervals]
 _DEFAULT_TOP_COUNT = 10
@@ -67,11 +67,13 @@ GROUP BY ALL
 def explain_idle(run: RunData, request: api.ExplainIdleRequest) -> api.ExplainIdleResponse:
     steps, count = selected_steps(run, request), top_count(request, _DEFAULT_TOP_COUNT)
     able, rank = ranks_with_timeline(run), selected_rank(run, request)
-    ranks = [api.RankIdle(**row) for row in run.query(_RANKS, {"steps": steps}).to_pylist()]
+    sums = run.query(_RANKS, {"steps": steps})
+    ranks = [api.RankIdle(**row) for row in sums.to_pylist()]
     if rank is None:
         known = {row.rank: row.lead_in_ns + row.free_ns for row in ranks}
         rank = max(able, key=lambda candidate: known.get(candidate, 0), default=None)
-    response = api.ExplainIdleResponse(rank=rank, ranks=ranks)
+    skipped = skipped_where_null(sums, "free_ns", run.ranks, "idle-time", NO_KERNELS)
+    response = api.ExplainIdleResponse(rank=rank, ranks=ranks, skipped=skipped)
     if rank in able:
         _explain(run, rank, steps, count, response)
     else:

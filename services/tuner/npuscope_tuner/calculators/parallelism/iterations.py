@@ -10,7 +10,7 @@ from npuscope.tables.steps import ALL_REDUCES, ITERATIONS
 from npuscope.v1.parallelism_pb2 import CommunicationRatio, Iteration, ListIterationsRequest, ListIterationsResponse
 from npuscope_tuner.calculator import Calculator, requested_step
 from npuscope_tuner.listings import query_listing
-from npuscope_tuner.selection import page_of, selected_ranks, skipped_unless
+from npuscope_tuner.selection import page_of, selected_ranks, skipped_unless, skipped_where_null
 
 _NO_TRACE = "needs a step trace, which only graph mode writes"
 _NO_MARKS = "some iterations lack a forward or backward mark"
@@ -66,8 +66,7 @@ def list_iterations(run: RunData, request: ListIterationsRequest) -> ListIterati
     rows, token = page_of(run, request, iterations)
     skipped = skipped_unless(traced["rank"].to_pylist(), ranks, "iterations", _NO_TRACE)
     for column, name, reason in (("forward_backward_ns", "compute", _NO_MARKS), ("communication_ns", "stage", _NO_END)):
-        lacking = iterations.filter(pc.is_null(iterations[column]))["rank"].to_pylist()
-        skipped += skipped_unless(set(ranks).difference(lacking), ranks, f"{name}-time", reason)
+        skipped += skipped_where_null(iterations, column, ranks, f"{name}-time", reason)
     return ListIterationsResponse(
         iterations=[Iteration(**row) for row in rows],
         next_page_token=token,
