@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from npuscope.v1 import parallelism_pb2 as api
+from npuscope_cli.simulator import GradientSync, Job, simulate, write_text
 from tests.support.planted import MS, group, span
 from tests.support.tuner import skipped
 
@@ -13,7 +14,8 @@ PIPELINE = {"parallel_type": "semi_auto_parallel", "stage_count": 2, "stage": 0}
 def capture(strategy, kernels, collectives=(), receives=()):
     ops = [span(*each, name=f"hcom_allReduce__001_{n}_1") for n, each in enumerate(collectives)]
     ops += [span(*each, name=f"hcom_batchSendRecv__002_{n}_1") for n, each in enumerate(receives)]
-    return {"parallel_strategy": [strategy], "kernels": [span(*each, name="k") for each in kernels], "comm_ops": ops}
+    kernels = [span(*each, name="k", step=1) for each in kernels]
+    return {"parallel_strategy": [strategy], "kernels": kernels, "comm_ops": [op | {"step": 1} for op in ops]}
 
 
 def failed(answer):
@@ -66,6 +68,32 @@ def test_each_modes_advice_turns_at_its_limit(ask, plant, rank, names, advice):
 def test_stages_may_lie_a_fifth_from_their_mean(ask, plant, longer_ms, names):
     captures = {0: capture(PIPELINE, [(0, 80)]), 1: capture(PIPELINE | {"stage": 1}, [(0, longer_ms)])}
     assert failed(ask(plant(captures), "GetParallelStrategy")) == names
+
+
+@pytest.mark.parametrize(
+    ("stages", "value"),
+    [([(100, 100, 100), (100, 190, 100)], 0), ([(100, 100), (100, 190)], 0), ([(70,), (130, 130, 130)], 0.3)],
+)
+def test_stages_are_compared_and_not_their_ranks(ask, plant, stages, value):
+    ranks = [capture(PIPELINE | {"stage": stage}, [(0, ms)]) for stage, times in enumerate(stages) for ms in times]
+    assert ask(plant(dict(enumerate(ranks))), "GetParallelStrategy").checks[-1].value == pytest.approx(value)
+
+
+def test_one_captured_stage_has_no_balance(ask, plant):
+    answer = ask(plant({0: capture(PIPELINE, [(0, 100)]), 1: capture(PIPELINE, [(0, 190)])}), "GetParallelStrategy")
+    assert (failed(answer), skipped(answer)) == ([], {"stage-balance": []})
+
+
+@pytest.mark.parametrize("step_markers", [True, False])
+def test_the_time_between_unmarked_steps_is_no_rest_between_buckets(ask, load, tmp_path, step_markers):
+    job = Job(dp=2, tp=1, pp=1, layers=2, gradient_sync=GradientSync.BLOCKING, step_markers=step_markers)
+    write_text(simulate(job), tmp_path)
+    run = load(tmp_path)
+    answer, times = ask(run, "GetParallelStrategy"), ask(run, "ListParallelTimes")
+    assert failed(answer) == ["exposed-communication"]
+    assert set(skipped(answer)) == (set() if step_markers else {"unsplit-gradients", "communication-intervals"})
+    assert (times.times[0].HasField("interval_ns"), "intervals" not in skipped(times)) == (step_markers, step_markers)
+    assert ("per-step-times" not in skipped(ask(run, "ListOverlaps"))) == step_markers
 
 
 def test_a_real_pipeline_has_the_vendors_stages_and_a_bubble_that_it_misses(ask, pipeline):

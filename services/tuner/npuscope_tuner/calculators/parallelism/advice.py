@@ -1,8 +1,9 @@
 """The checks of each parallel mode, and what to change when one fails. The limits are msprof's."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import mean
+from statistics import mean, median_low
 
 from npuscope.v1 import parallelism_pb2 as api
 
@@ -19,6 +20,7 @@ class RankSums:
     stage_ns: int
     op_count: int
     step_count: int
+    stage: int | None
 
     @property
     def busy_ns(self) -> int:
@@ -34,6 +36,8 @@ class Check:
     advice: str
     # MindSpore's options for following that advice.
     mindspore_options: str
+    # Whether it would mislead on a capture that is one unmarked stretch of many steps.
+    needs_steps: bool = False
 
 
 def _mean_share(
@@ -47,7 +51,12 @@ def _mean_share(
 
 
 def _stage_deviation(ranks: Sequence[RankSums]) -> float | None:
-    stages = [rank.stage_ns / rank.step_count for rank in ranks]
+    """A slow device only lengthens its own time, so a stage has the lower median of its ranks."""
+    by_stage = defaultdict(list)
+    for rank in ranks:
+        if rank.stage is not None:
+            by_stage[rank.stage].append(rank.stage_ns / rank.step_count)
+    stages = [median_low(times) for times in by_stage.values()]
     average = mean(stages) if len(stages) > 1 else 0
     return max(abs(stage - average) for stage in stages) / average if average else None
 
@@ -66,6 +75,7 @@ UNSPLIT_GRADIENTS = Check(
     _single_op_share,
     "Split the gradients into several buckets, so that the first are reduced during the backward pass",
     _FUSION,
+    needs_steps=True,
 )
 _EXPOSED_GRADIENTS = Check(
     "exposed-communication",
@@ -82,6 +92,7 @@ _INTERVALS = Check(
     _mean_share(lambda rank: rank.interval_ns, lambda rank: rank.interval_ns + rank.communication_ns),
     "Even out the gradient buckets, so that the links do not rest between them",
     _FUSION,
+    needs_steps=True,
 )
 EXPOSED_COLLECTIVES = Check(
     "exposed-collectives",
@@ -101,7 +112,7 @@ _BUBBLE = Check(
 )
 _STAGE_BALANCE = Check(
     "stage-balance",
-    "Largest distance of a rank's stage time from the mean, as a share of it",
+    "Largest distance of a stage's time from the mean of the stages, as a share of it",
     0.2,
     _stage_deviation,
     "Move layers from the longest stage to the shortest",

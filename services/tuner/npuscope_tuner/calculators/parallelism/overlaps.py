@@ -7,7 +7,9 @@ from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.calculators.communication.scope import NO_OPS
 from npuscope_tuner.calculators.parallelism.exposure import exposure_sql
+from npuscope_tuner.calculators.parallelism.times import NO_MARKERS
 from npuscope_tuner.device_events import NO_KERNELS
+from npuscope_tuner.diagnosis.model.peers import marks_steps
 from npuscope_tuner.selection import IN_STEPS, page_of, selected_steps, skipped_unless
 
 _NO_ROLES = "no group has a role: record parallel_group_info in the profiler's metadata"
@@ -37,6 +39,8 @@ def list_overlaps(run: RunData, request: ListOverlapsRequest) -> ListOverlapsRes
     unknown = {rank for ranks in overlaps["unknown_ranks"].to_pylist() for rank in ranks or ()}
     skipped = skipped_unless(run.ranks_with(COMM_OPS), run.ranks, "overlap", NO_OPS)
     skipped += skipped_unless(set(run.ranks) - unknown, run.ranks, "exposed-time", NO_KERNELS)
+    if not marks_steps(run):
+        skipped.append(Skipped(name="per-step-times", reason=NO_MARKERS))
     if overlaps["role"].to_pylist() == [""]:
         skipped.append(Skipped(name="roles", reason=_NO_ROLES))
     return ListOverlapsResponse(overlaps=[RoleOverlap(**row) for row in rows], next_page_token=token, skipped=skipped)

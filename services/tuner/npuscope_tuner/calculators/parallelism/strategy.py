@@ -15,8 +15,9 @@ from npuscope_tuner.calculators.parallelism.advice import (
     Check,
     RankSums,
 )
-from npuscope_tuner.calculators.parallelism.times import parallel_times
+from npuscope_tuner.calculators.parallelism.times import NO_MARKERS, parallel_times
 from npuscope_tuner.device_events import NO_KERNELS
+from npuscope_tuner.diagnosis.model.peers import marks_steps
 from npuscope_tuner.layout import AXES, AXIS_OF_ROLE, rank_places
 from npuscope_tuner.selection import selected_steps, skipped_unless
 
@@ -26,7 +27,7 @@ _WAITING_COUNTS = (
     "Waiting for a late rank counts as exposed time here, so first fix any cause that the diagnosis names."
 )
 _UNSHARDED_ADVICE = "Overlap the gradient collectives with the backward pass"
-_TIMES = [field.name for field in fields(RankSums) if field.name != "step_count"]
+_TIMES = [field.name for field in fields(RankSums) if field.name not in ("step_count", "stage")]
 
 
 def get_parallel_strategy(run: RunData, request: api.GetParallelStrategyRequest) -> api.GetParallelStrategyResponse:
@@ -77,6 +78,9 @@ def _judge(run: RunData, steps: list[int], response: api.GetParallelStrategyResp
         return
     failed = []
     for check in CHECKS[response.mode]:
+        if check.needs_steps and not marks_steps(run):
+            response.skipped.append(Skipped(name=check.name, reason=NO_MARKERS))
+            continue
         value = check.measure(list(sums.values()))
         if value is None:
             response.skipped.append(Skipped(name=check.name, reason=_NO_MEASURE))
@@ -98,8 +102,11 @@ def _rank_sums(run: RunData, steps: list[int]) -> dict[int, RankSums]:
     intervals = times["interval_ns"].fill_null(0)
     times = times.drop_columns("interval_ns").append_column("interval_ns", intervals).drop_null()
     sums = times.group_by("rank").aggregate([*((name, "sum") for name in _TIMES), ("step", "count")])
+    places = rank_places(run)
     return {
-        row["rank"]: RankSums(**{name: row[f"{name}_sum"] for name in _TIMES}, step_count=row["step_count"])
+        row["rank"]: RankSums(
+            **{name: row[f"{name}_sum"] for name in _TIMES}, step_count=row["step_count"], stage=places[row["rank"]].pp
+        )
         for row in sums.to_pylist()
     }
 
