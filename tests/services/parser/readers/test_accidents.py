@@ -335,3 +335,9 @@ def test_ranks_with_different_cann_versions_make_one_run(copy_of, data, load):
     trace = output / "trace_view.json"
     trace.write_text(trace.read_text().replace('"name": "HCCL"', '"name": "Communication"'))
     assert snapshot(load(job)) == snapshot(load(data / "text-level2"))
+
+
+def test_a_secret_in_the_jobs_environment_is_not_stored(capture, load):
+    variables = dict.fromkeys(["HF_TOKEN", "aws_secret_access_key", "WANDB_API_KEY", "TOKENIZERS_PARALLELISM"], "x")
+    rewrite_json(capture / "profiler_metadata.json", lambda _: {"ENV_VARIABLES": variables})
+    assert rows(load(capture), "settings", "name", "kind = 'environment'") == [("TOKENIZERS_PARALLELISM",)]
