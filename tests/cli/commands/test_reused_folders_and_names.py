@@ -81,15 +81,6 @@ def test_a_name_given_again_moves_to_the_new_run_and_says_so(either, profiles, t
     assert not either("analyze", tmp_path / second_folder, "--run", "x").stderr
 
 
-def test_two_jobs_under_one_name_do_not_trade_ranks(either, profiles):
-    alone = {name: either("analyze", profiles / name, "--json").json["steps"] for name in ("healthy", "slow")}
-
-    for name in alone:
-        either("analyze", profiles / name, "--run", "x")
-
-    assert [either("report", "--run", name, "--json").json["steps"] for name in ("x-2", "x")] == list(alone.values())
-
-
 def test_joining_another_folders_ranks_is_said(either, profiles, tmp_path):
     for rank in (0, 1):
         shutil.copytree(capture_folder(profiles / "healthy", rank), tmp_path / f"node{rank}" / f"rank{rank}")

@@ -56,6 +56,12 @@ def test_a_name_joins_far_captures_but_never_two_of_one_rank():
     assert grouped([member(0), member(0, 600)], named=True) == [["job/0@600"], ["job/0@0"]]
 
 
+def test_two_jobs_that_ran_at_once_under_one_name_do_not_trade_ranks():
+    starts_s = {"/a": (0, 2), "/b": (3, 1)}
+    members = [replace(member(rank, starts_s[root][rank]), root=root) for root in starts_s for rank in (0, 1)]
+    assert grouped(members, named=True) == [["job/0@3", "job/1@1"], ["job/0@0", "job/1@2"]]
+
+
 @st.composite
 def windows(draw):
     """The true runs: windows of two jobs, on hosts whose clocks differ by up to 20 s, with some ranks missing."""
