@@ -75,5 +75,5 @@ def test_a_missing_pytorch_blames_no_device(npuscope, small_cases, tmp_path):
         (["--local", "--show", "last"], 1, "no device has been checked yet"),
     ],
 )
-def test_wrong_use_is_explained(tmp_path, arguments, status, says):
-    assert says in command(tmp_path, "check", *arguments, status=status).stderr
+def test_wrong_use_is_explained(store, arguments, status, says):
+    assert says in command(store.settings.data_dir, "check", *arguments, status=status).stderr
