@@ -63,7 +63,7 @@ class ListCommunicationRequest(_message.Message):
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
-    """One step; all if absent."""
+    """One step. If absent, all; but totals that compare ranks are of the steps that they share."""
     rank: _builtins.int
     """One rank; all if absent."""
     split: Global___CommunicationSplit.ValueType
@@ -381,7 +381,7 @@ class ListGroupsRequest(_message.Message):
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
-    """One step; all if absent."""
+    """One step; if absent, those that the ranks share."""
     page_size: _builtins.int
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str

@@ -99,7 +99,7 @@ class ListHotspotsRequest(_message.Message):
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
-    """One step; all if absent."""
+    """One step; if absent, those that the ranks share."""
     kind: Global___HotspotKind.ValueType
     """What to rank. Required."""
     by_name: _builtins.bool
@@ -258,7 +258,7 @@ class ExplainIdleRequest(_message.Message):
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
-    """One step; all if absent."""
+    """One step; if absent, those that the ranks share."""
     rank: _builtins.int
     """The rank to explain; if absent, the one that idles most among those with a whole kernel timeline."""
     top_count: _builtins.int

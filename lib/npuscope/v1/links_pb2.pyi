@@ -62,7 +62,7 @@ class ListLinksRequest(_message.Message):
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
-    """One step; all if absent."""
+    """One step. If absent, all; but totals that compare ranks are of the steps that they share."""
     page_size: _builtins.int
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str

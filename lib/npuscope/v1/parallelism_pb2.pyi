@@ -63,7 +63,7 @@ class GetParallelStrategyRequest(_message.Message):
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
-    """One step; all if absent."""
+    """One step; if absent, those that the ranks share."""
     def __init__(
         self,
         *,
@@ -666,7 +666,7 @@ class ListOverlapsRequest(_message.Message):
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
-    """One step; all if absent."""
+    """One step; if absent, those that the ranks share."""
     page_size: _builtins.int
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str
@@ -803,7 +803,7 @@ class ListExpertLoadsRequest(_message.Message):
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
-    """One step; all if absent."""
+    """One step; if absent, those that the ranks share."""
     page_size: _builtins.int
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str

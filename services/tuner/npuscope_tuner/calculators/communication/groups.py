@@ -6,16 +6,18 @@ from npuscope.tables.communication import COMM_OPS
 from npuscope.v1.communication_pb2 import CommunicationGroup, ListGroupsRequest, ListGroupsResponse
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.calculators.communication.scope import NO_OPS
-from npuscope_tuner.selection import IN_STEPS, selected_steps, skipped_unless
+from npuscope_tuner.comparison import IN_COMPARISON, compare
+from npuscope_tuner.selection import skipped_unless
 
 _OP_COUNTS = f"""
 SELECT group_key, count(*) FILTER (is_p2p IS NOT TRUE) AS collective_count, count(*) FILTER (is_p2p) AS p2p_count
-FROM comm_ops WHERE {IN_STEPS} AND group_key IS NOT NULL GROUP BY group_key
+FROM comm_ops WHERE {IN_COMPARISON} AND group_key IS NOT NULL GROUP BY group_key
 """
 
 
 def list_groups(run: RunData, request: ListGroupsRequest) -> ListGroupsResponse:
-    counts = run.rows(_OP_COUNTS, {"steps": selected_steps(run, request)})
+    compared = compare(run, request)
+    counts = run.rows(_OP_COUNTS, compared.parameters)
     counts.sort(key=lambda row: (sorted(run.groups[row.group_key].members), row.group_key))
     page, token = select_page(request, len(counts), run.revision)
     groups = [
@@ -29,7 +31,7 @@ def list_groups(run: RunData, request: ListGroupsRequest) -> ListGroupsResponse:
         )
         for key, collective_count, p2p_count in counts[page]
     ]
-    skipped = skipped_unless(run.ranks_with(COMM_OPS), run.ranks, "groups", NO_OPS)
+    skipped = compared.skipped + skipped_unless(run.ranks_with(COMM_OPS), run.ranks, "groups", NO_OPS)
     return ListGroupsResponse(groups=groups, next_page_token=token, skipped=skipped)
 
 

@@ -10,9 +10,10 @@ from npuscope.v1 import links_pb2
 from npuscope.v1.links_pb2 import Link, ListLinksRequest, ListLinksResponse
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.calculators.communication.scope import NO_TRAFFIC, OPS_IN_SCOPE, Scope, scope_of
+from npuscope_tuner.comparison import IN_COMPARISON
 from npuscope_tuner.hardware import IS_LARGE_PACKET, Ratings
 from npuscope_tuner.listings import query_listing
-from npuscope_tuner.selection import IN_STEPS, page_of, skipped_unless
+from npuscope_tuner.selection import page_of, skipped_unless
 
 _SPLIT_COLUMNS = {
     links_pb2.LINK_SPLIT_UNSPECIFIED: "",
@@ -42,7 +43,7 @@ FROM packets JOIN ops USING (rank, op_index)
 _TOTALS = f"""
 SELECT rank, step, group_key, op_type, peer, transport, size_bytes, duration_ns,
     NULL AS counted_bytes, NULL AS packet_count, NULL AS large_count
-FROM links WHERE {IN_STEPS}
+FROM links WHERE {IN_COMPARISON}
 UNION ALL
 SELECT rank, step, group_key, op_type, peer, transport, NULL, NULL, counted_bytes, packet_count, large_count
 FROM ({_BY_OP})
@@ -65,7 +66,8 @@ FROM (
 def list_links(run: RunData, request: ListLinksRequest) -> ListLinksResponse:
     if request.split not in _SPLIT_COLUMNS:
         raise InvalidInputError("split must be GROUP, OP or unset")
-    scope, ratings = scope_of(run, request), Ratings(run, request.hardware)
+    scope = scope_of(run, request, compares_totals=request.split == links_pb2.LINK_SPLIT_UNSPECIFIED)
+    ratings = Ratings(run, request.hardware)
     rows, token = page_of(run, request, link_rows(run, scope, request.split, include_local=request.include_local))
     sources = (OP_LINKS, COMM_SIZES) if _is_by_op(scope, request.split) else (LINKS,)
     able = [rank for table in sources for rank in run.ranks_with(table)]

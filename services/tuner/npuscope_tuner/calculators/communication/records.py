@@ -1,6 +1,7 @@
 """Communication time and traffic, by rank, group or op."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -36,7 +37,7 @@ def _whole_sum(expression: str) -> str:
 
 _ALL_PLANES = ", ".join(_whole_sum(f"op_times.{part}") for part in _PARTS)
 _MAIN_PLANE = ", ".join(_whole_sum(f"coalesce(main_{part}, ops.{part})") for part in _PARTS)
-_OPS = f"ops AS (SELECT *, name AS op_name FROM ({OPS_IN_SCOPE}) WHERE rank IN (SELECT unnest($ranks)))"
+_OPS = f"ops AS (SELECT *, name AS op_name FROM ({OPS_IN_SCOPE}))"
 _RECORDS = f"""
 WITH {_OPS}
 SELECT {{keys}}, count(*) AS op_count, sum(duration_ns)::BIGINT AS elapsed_ns, list(op_index) AS op_indexes,
@@ -63,8 +64,10 @@ FROM sizes GROUP BY record, transport ORDER BY record, transport
 def list_communication(run: RunData, request: api.ListCommunicationRequest) -> api.ListCommunicationResponse:
     if request.split not in _SPLIT_COLUMNS:
         raise InvalidInputError("split must be GROUP, OP or unset")
-    scope, ranks, ratings = scope_of(run, request), selected_ranks(run, request), Ratings(run, request.hardware)
-    rows = _records(run, scope, ranks, request.split)
+    ranks, ratings = selected_ranks(run, request), Ratings(run, request.hardware)
+    compares_totals = request.split == api.COMMUNICATION_SPLIT_UNSPECIFIED and len(ranks) > 1
+    scope = scope_of(run, request, compares_totals=compares_totals)
+    rows = _records(run, scope if compares_totals else replace(scope, ranks=ranks), request.split)
     capped = api.ListCommunicationRequest(
         page_size=min(request.page_size, _MOST_RECORDS), page_token=request.page_token
     )
@@ -87,12 +90,12 @@ def list_communication(run: RunData, request: api.ListCommunicationRequest) -> a
 
 def rank_totals(run: RunData, scope: Scope) -> dict[int, api.Communication]:
     """Each rank's times, without its traffic."""
-    rows = _records(run, scope, run.ranks, api.COMMUNICATION_SPLIT_UNSPECIFIED).drop_columns("op_indexes")
+    rows = _records(run, scope, api.COMMUNICATION_SPLIT_UNSPECIFIED).drop_columns("op_indexes")
     return {row["rank"]: _record(row, []) for row in rows.to_pylist()}
 
 
-def _records(run: RunData, scope: Scope, ranks: list[int], split: api.CommunicationSplit.ValueType) -> pa.Table:
-    return query_listing(run, _RECORDS.format(keys=_SPLIT_COLUMNS[split]), scope.parameters | {"ranks": ranks})
+def _records(run: RunData, scope: Scope, split: api.CommunicationSplit.ValueType) -> pa.Table:
+    return query_listing(run, _RECORDS.format(keys=_SPLIT_COLUMNS[split]), scope.parameters)
 
 
 def _traffic(run: RunData, page: pa.Table, ratings: Ratings) -> dict[int, list[api.TransportTraffic]]:

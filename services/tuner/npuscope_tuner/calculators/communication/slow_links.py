@@ -46,7 +46,8 @@ FROM comm_sizes sizes JOIN ({OPS_IN_SCOPE}) USING (rank, op_index) GROUP BY tran
 
 
 def find_slow_links(run: RunData, request: FindSlowLinksRequest) -> FindSlowLinksResponse:
-    scope, ratings = scope_of(run, request), Ratings(run, request.hardware)
+    # Speeds do not depend on how many steps a rank has.
+    scope, ratings = scope_of(run, request, compares_totals=False), Ratings(run, request.hardware)
     by_transport: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for link in link_rows(run, scope).to_pylist():
         by_transport[link["transport"]].append(link)

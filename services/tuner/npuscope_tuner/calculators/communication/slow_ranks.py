@@ -7,14 +7,15 @@ from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_SLOW_LINK, CauseKind
 from npuscope.v1.verdicts_pb2 import FindSlowRanksRequest, FindSlowRanksResponse, RankVerdict
 from npuscope_tuner.calculator import Calculator, requested_step
 from npuscope_tuner.calculators.communication.records import rank_totals
-from npuscope_tuner.calculators.communication.scope import Scope
+from npuscope_tuner.calculators.communication.scope import compared_scope
 from npuscope_tuner.diagnosis.diagnose import diagnose
-from npuscope_tuner.selection import selected_steps
 
 
 def find_slow_ranks(run: RunData, request: FindSlowRanksRequest) -> FindSlowRanksResponse:
     diagnosis = diagnose(run, requested_step(request))
-    totals = rank_totals(run, Scope(selected_steps(run, request), ops=None, skipped=[]))
+    scope = compared_scope(run, request)
+    totals = rank_totals(run, scope)
+    said = {each.name for each in diagnosis.skipped}
     causes: dict[int, list[CauseKind.ValueType]] = defaultdict(list)
     for cause in diagnosis.causes:
         for rank in cause.ranks:
@@ -35,7 +36,7 @@ def find_slow_ranks(run: RunData, request: FindSlowRanksRequest) -> FindSlowRank
     ]
     return FindSlowRanksResponse(
         ranks=ranks,
-        skipped=diagnosis.skipped,
+        skipped=[*diagnosis.skipped, *(each for each in scope.skipped if each.name not in said)],
         summary=" ".join([diagnosis.summary, *(cause.summary for cause in diagnosis.causes[1:])]),
         slow_ranks=sorted(rank for rank, kinds in causes.items() if set(kinds) != {CAUSE_KIND_SLOW_LINK}),
         suggestions=dict.fromkeys(text for cause in diagnosis.causes for text in cause.suggestions).keys(),

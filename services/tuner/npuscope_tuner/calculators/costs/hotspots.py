@@ -11,8 +11,9 @@ from npuscope.tables.schema import Table
 from npuscope.v1 import hotspots_pb2
 from npuscope.v1.hotspots_pb2 import Hotspot, ListHotspotsRequest, ListHotspotsResponse
 from npuscope_tuner.calculator import Calculator
+from npuscope_tuner.comparison import IN_COMPARISON, compare, compare_kernels
 from npuscope_tuner.listings import query_listing
-from npuscope_tuner.selection import IN_STEPS, page_of, selected_steps, skipped_unless
+from npuscope_tuner.selection import page_of, skipped_unless
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ _SOURCES = {
 _SPREAD = """
 WITH choice AS (SELECT $by_name AS by_name), per_rank AS (
     SELECT name, detail, rank, sum(call_count) AS calls, sum(total_ns)::BIGINT AS ns, max(longest_ns) AS longest_ns
-    FROM ({source}) WHERE {in_steps} AND total_ns IS NOT NULL GROUP BY ALL
+    FROM ({source}) WHERE {compared} AND total_ns IS NOT NULL GROUP BY ALL
 )
 SELECT name, detail, sum(calls)::BIGINT AS call_count, sum(ns)::BIGINT AS total_ns,
     sum(ns) / nullif(sum(sum(ns)) OVER (), 0) AS share_ratio, (sum(ns) / sum(calls))::BIGINT AS mean_ns,
@@ -65,8 +66,9 @@ def list_hotspots(run: RunData, request: ListHotspotsRequest) -> ListHotspotsRes
     if request.kind not in _SOURCES:
         raise InvalidInputError("kind must be COLLECTIVES, KERNELS or HOST_APIS")
     source = _SOURCES[request.kind]
-    parameters = {"steps": selected_steps(run, request), "by_name": request.by_name}
-    hotspots = query_listing(run, _SPREAD.format(source=source.sql, in_steps=IN_STEPS), parameters)
+    compared = (compare_kernels if source.table is KERNEL_SUMS else compare)(run, request)
+    parameters = compared.parameters | {"by_name": request.by_name}
+    hotspots = query_listing(run, _SPREAD.format(source=source.sql, compared=IN_COMPARISON), parameters)
     rows, token = page_of(run, request, hotspots)
     able = run.ranks_with(source.table)
     if source.table is HOST_SUMS:
@@ -74,7 +76,7 @@ def list_hotspots(run: RunData, request: ListHotspotsRequest) -> ListHotspotsRes
     return ListHotspotsResponse(
         hotspots=[Hotspot(**row) for row in rows],
         next_page_token=token,
-        skipped=skipped_unless(able, run.ranks, "hotspots", source.needs),
+        skipped=compared.skipped + skipped_unless(able, run.ranks, "hotspots", source.needs),
     )
 
 

@@ -11,6 +11,7 @@ from npuscope.store.run_data import RunData
 from npuscope.v1 import hotspots_pb2 as api
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
+from npuscope_tuner.comparison import IN_COMPARISON, compare
 from npuscope_tuner.device_events import NO_KERNELS, DeviceEvents, ranks_with_timeline
 from npuscope_tuner.selection import IN_STEPS, selected_rank, selected_steps, skipped_where_null, top_count
 
@@ -34,7 +35,7 @@ WITH stalled AS (
 ), summed AS (
     SELECT rank, sum(free_ns)::BIGINT AS free_ns,
         if(count(lead_in_ns) = count(free_ns), sum(lead_in_ns), NULL)::BIGINT AS lead_in_ns
-    FROM ({_STEPS}) WHERE {IN_STEPS} GROUP BY rank
+    FROM ({_STEPS}) WHERE {IN_COMPARISON} GROUP BY rank
 )
 SELECT rank, free_ns + lead_in_ns AS idle_ns, lead_in_ns, free_ns, dataloader_ns, gc_ns
 FROM summed LEFT JOIN stalled USING (rank) ORDER BY rank
@@ -65,16 +66,17 @@ GROUP BY ALL
 
 
 def explain_idle(run: RunData, request: api.ExplainIdleRequest) -> api.ExplainIdleResponse:
-    steps, count = selected_steps(run, request), top_count(request, _DEFAULT_TOP_COUNT)
+    compared, count = compare(run, request), top_count(request, _DEFAULT_TOP_COUNT)
     able, rank = ranks_with_timeline(run), selected_rank(run, request)
-    sums = run.query(_RANKS, {"steps": steps})
+    sums = run.query(_RANKS, compared.parameters)
     ranks = [api.RankIdle(**row) for row in sums.to_pylist()]
     if rank is None:
         known = {row.rank: row.lead_in_ns + row.free_ns for row in ranks}
-        rank = max(able, key=lambda candidate: known.get(candidate, 0), default=None)
-    skipped = skipped_where_null(sums, "free_ns", run.ranks, "idle-time", NO_KERNELS)
+        rank = max(able, key=lambda candidate: known.get(candidate, -1), default=None)
+    skipped = compared.skipped + skipped_where_null(sums, "free_ns", run.ranks, "idle-time", NO_KERNELS)
     response = api.ExplainIdleResponse(rank=rank, ranks=ranks, skipped=skipped)
     if rank in able:
+        steps = compared.steps if rank in compared.ranks else selected_steps(run, request)
         _explain(run, rank, steps, count, response)
     else:
         response.skipped.append(Skipped(name="idle-gaps", reason=NO_KERNELS))

@@ -8,8 +8,9 @@ from npuscope.store.run_data import RunData
 from npuscope.v1.parallelism_pb2 import ExpertGroupLoad, ExpertLoad, ListExpertLoadsRequest, ListExpertLoadsResponse
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
+from npuscope_tuner.comparison import IN_COMPARISON, compare_kernels
 from npuscope_tuner.layout import AXIS_OF_ROLE, rank_places
-from npuscope_tuner.selection import IN_STEPS, selected_steps, skipped_unless
+from npuscope_tuner.selection import skipped_unless
 
 _NO_SHAPES = "found no GroupedMatmul kernel with shapes: capture a mixture-of-experts job at Level1 or above"
 _NO_GROUPS = "no expert group is declared, so the ranks of each stage are compared"
@@ -20,13 +21,14 @@ SELECT rank, sum(tokens * call_count)::BIGINT AS token_count, sum(total_ns)::BIG
         try_cast(split_part(shape, ',', 1) AS BIGINT)
         FOR shape IN [part FOR part IN string_split(trim(input_shapes, '"'), ';') IF part <> ''][:-3]
     ]) AS tokens
-    FROM kernel_sums WHERE {IN_STEPS} AND coalesce(op_type, name) LIKE '%GroupedMatmul%'
+    FROM kernel_sums WHERE {IN_COMPARISON} AND coalesce(op_type, name) LIKE '%GroupedMatmul%'
 ) WHERE tokens >= 0 GROUP BY rank ORDER BY rank
 """
 
 
 def list_expert_loads(run: RunData, request: ListExpertLoadsRequest) -> ListExpertLoadsResponse:
-    loads = [ExpertLoad(**row) for row in run.query(_LOADS, {"steps": selected_steps(run, request)}).to_pylist()]
+    compared = compare_kernels(run, request)
+    loads = [ExpertLoad(**row) for row in run.query(_LOADS, compared.parameters).to_pylist()]
     expert_groups = [group for group in run.groups.values() if AXIS_OF_ROLE.get(group.role or "") == "ep"]
     key_of = {rank: group.key for group in expert_groups for rank in group.members}
     places = rank_places(run)
@@ -35,7 +37,9 @@ def list_expert_loads(run: RunData, request: ListExpertLoadsRequest) -> ListExpe
         peers[key_of.get(load.rank, ""), places[load.rank].pp].append(load)
     groups = sorted((_group(key, members) for (key, _), members in peers.items()), key=lambda g: -g.spread_count)
     page, token = select_page(request, len(groups), run.revision)
-    skipped = skipped_unless((load.rank for load in loads), run.ranks, "expert-load", _NO_SHAPES)
+    skipped = compared.skipped + skipped_unless(
+        (load.rank for load in loads), compared.ranks, "expert-load", _NO_SHAPES
+    )
     if any(not group.group_key for group in groups):
         skipped.append(Skipped(name="expert-groups", reason=_NO_GROUPS))
     return ListExpertLoadsResponse(groups=groups[page], next_page_token=token, skipped=skipped)

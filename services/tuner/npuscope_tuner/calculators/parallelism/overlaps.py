@@ -8,9 +8,10 @@ from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.calculators.communication.scope import NO_OPS
 from npuscope_tuner.calculators.parallelism.exposure import exposure_sql
 from npuscope_tuner.calculators.parallelism.times import NO_MARKERS
+from npuscope_tuner.comparison import IN_COMPARISON, compare
 from npuscope_tuner.device_events import NO_KERNELS
 from npuscope_tuner.diagnosis.model.peers import marks_steps
-from npuscope_tuner.selection import IN_STEPS, page_of, selected_steps, skipped_unless
+from npuscope_tuner.selection import page_of, skipped_unless
 
 _NO_ROLES = "no group has a role: record parallel_group_info in the profiler's metadata"
 # A role that is silent in some steps still has those steps to share its time between.
@@ -21,7 +22,7 @@ WITH per_rank AS (
     FROM ({exposure_sql("coalesce(role, '')")}) GROUP BY rank, kind
 ), lengths AS (
     SELECT rank, count(*) AS step_count, sum(computing_ns + exposed_communication_ns + free_ns) AS step_sum
-    FROM steps WHERE {IN_STEPS} GROUP BY rank
+    FROM steps WHERE {IN_COMPARISON} GROUP BY rank
 )
 SELECT role, count(*) AS rank_count, avg(union_sum / step_count)::BIGINT AS communication_ns,
     avg(exposed_sum / step_count)::BIGINT AS exposed_ns,
@@ -34,10 +35,11 @@ FROM per_rank JOIN lengths USING (rank) GROUP BY role ORDER BY exposed_ns DESC N
 
 
 def list_overlaps(run: RunData, request: ListOverlapsRequest) -> ListOverlapsResponse:
-    overlaps = run.query(_OVERLAPS, {"steps": selected_steps(run, request)})
+    compared = compare(run, request)
+    overlaps = run.query(_OVERLAPS, compared.parameters)
     rows, token = page_of(run, request, overlaps.drop_columns("unknown_ranks"))
     unknown = {rank for ranks in overlaps["unknown_ranks"].to_pylist() for rank in ranks or ()}
-    skipped = skipped_unless(run.ranks_with(COMM_OPS), run.ranks, "overlap", NO_OPS)
+    skipped = compared.skipped + skipped_unless(run.ranks_with(COMM_OPS), run.ranks, "overlap", NO_OPS)
     skipped += skipped_unless(set(run.ranks) - unknown, run.ranks, "exposed-time", NO_KERNELS)
     if not marks_steps(run):
         skipped.append(Skipped(name="per-step-times", reason=NO_MARKERS))

@@ -16,10 +16,11 @@ from npuscope_tuner.calculators.parallelism.advice import (
     RankSums,
 )
 from npuscope_tuner.calculators.parallelism.times import NO_MARKERS, parallel_times
+from npuscope_tuner.comparison import Comparison, compare
 from npuscope_tuner.device_events import NO_KERNELS
 from npuscope_tuner.diagnosis.model.peers import marks_steps
 from npuscope_tuner.layout import AXES, AXIS_OF_ROLE, rank_places
-from npuscope_tuner.selection import selected_steps, skipped_unless
+from npuscope_tuner.selection import skipped_unless
 
 _NO_MODE = "nothing tells the parallel mode: record distributed_args or parallel_group_info in the profiler's metadata"
 _NO_MEASURE = "the captured ranks have nothing that it could measure"
@@ -31,7 +32,7 @@ _TIMES = [field.name for field in fields(RankSums) if field.name not in ("step_c
 
 
 def get_parallel_strategy(run: RunData, request: api.GetParallelStrategyRequest) -> api.GetParallelStrategyResponse:
-    steps, places, mode = selected_steps(run, request), rank_places(run), _mode(run)
+    compared, places, mode = compare(run, request), rank_places(run), _mode(run)
     response = api.GetParallelStrategyResponse(
         mode=mode, places=[api.RankPlace(rank=rank, **asdict(place)) for rank, place in places.items()]
     )
@@ -44,7 +45,7 @@ def get_parallel_strategy(run: RunData, request: api.GetParallelStrategyRequest)
     if mode == api.PARALLEL_MODE_UNSPECIFIED:
         response.skipped.append(Skipped(name="parallel-mode", reason=_NO_MODE))
     elif mode in CHECKS:
-        _judge(run, steps, response)
+        _judge(run, compared, response)
     return response
 
 
@@ -71,9 +72,9 @@ def _split_axes(run: RunData) -> set[str]:
     return stated | {axis for role, axis in AXIS_OF_ROLE.items() if role in roles}
 
 
-def _judge(run: RunData, steps: list[int], response: api.GetParallelStrategyResponse) -> None:
-    sums = _rank_sums(run, steps)
-    response.skipped.extend(skipped_unless(sums, run.ranks, "parallel-advice", NO_KERNELS))
+def _judge(run: RunData, compared: Comparison, response: api.GetParallelStrategyResponse) -> None:
+    sums = _rank_sums(run, compared)
+    response.skipped.extend(compared.skipped + skipped_unless(sums, compared.ranks, "parallel-advice", NO_KERNELS))
     if not sums:
         return
     failed = []
@@ -96,9 +97,9 @@ def _judge(run: RunData, steps: list[int], response: api.GetParallelStrategyResp
         response.suggestions.extend([*(_suggestion(run, check) for check in failed), _WAITING_COUNTS])
 
 
-def _rank_sums(run: RunData, steps: list[int]) -> dict[int, RankSums]:
+def _rank_sums(run: RunData, compared: Comparison) -> dict[int, RankSums]:
     """From the steps whose times are all known."""
-    times = parallel_times(run, steps, run.ranks)
+    times = parallel_times(run, compared.steps, compared.ranks)
     intervals = times["interval_ns"].fill_null(0)
     times = times.drop_columns("interval_ns").append_column("interval_ns", intervals).drop_null()
     sums = times.group_by("rank").aggregate([*((name, "sum") for name in _TIMES), ("step", "count")])
