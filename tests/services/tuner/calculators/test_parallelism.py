@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from npuscope.v1 import parallelism_pb2 as api
-from npuscope_cli.simulator import GradientSync, Job, simulate, write_text
+from npuscope_cli.simulator import Fault, FaultKind, GradientSync, Job, simulate, write_text
 from tests.support.planted import MS, group, span
 from tests.support.tuner import skipped
 
@@ -77,6 +77,13 @@ def test_stages_may_lie_a_fifth_from_their_mean(ask, plant, longer_ms, names):
 def test_stages_are_compared_and_not_their_ranks(ask, plant, stages, value):
     ranks = [capture(PIPELINE | {"stage": stage}, [(0, ms)]) for stage, times in enumerate(stages) for ms in times]
     assert ask(plant(dict(enumerate(ranks))), "GetParallelStrategy").checks[-1].value == pytest.approx(value)
+
+
+@pytest.mark.parametrize(("kind", "moves_layers"), [(FaultKind.SLOW_COMPUTE, False), (FaultKind.STAGE_IMBALANCE, True)])
+def test_only_uneven_stages_get_advice_on_layers(ask, load, tmp_path, kind, moves_layers):
+    write_text(simulate(Job(dp=2, tp=2, pp=2, steps=2, layers=1, faults=(Fault(kind, (5,), cost=0.6),))), tmp_path)
+    answer = ask(load(tmp_path), "GetParallelStrategy")
+    assert any("layers" in text for text in answer.suggestions) == moves_layers
 
 
 def test_one_captured_stage_has_no_balance(ask, plant):

@@ -107,7 +107,7 @@ _BUBBLE = Check(
     "Share of compute and exposed communication that is sends and receives",
     0.1,
     _mean_share(lambda rank: rank.bubble_ns, lambda rank: rank.busy_ns),
-    "Use more micro-batches, or deal the layers more evenly to the stages",
+    "Use more micro-batches, so that the stages wait less for each other",
     _STAGES,
 )
 _STAGE_BALANCE = Check(
