@@ -36,7 +36,7 @@ class GetCriticalPathRequest(_message.Message):
     step: _builtins.int
     """One step; all if absent."""
     rank: _builtins.int
-    """The rank; if absent, the lowest that has kernels."""
+    """The rank; if absent, the lowest with a whole kernel timeline."""
     top_count: _builtins.int
     """How many top ops to name: 5 if unset, and at most 1,000."""
     page_size: _builtins.int
@@ -198,7 +198,7 @@ class CriticalOps(_message.Message):
     RANK_FIELD_NUMBER: _builtins.int
     TOP_COUNT_FIELD_NUMBER: _builtins.int
     rank: _builtins.int
-    """The rank whose path is walked; if absent, the lowest that has kernels."""
+    """The rank whose path is walked; if absent, the lowest with a whole kernel timeline."""
     top_count: _builtins.int
     """How many: 5 if unset, and at most 1,000."""
     def __init__(
