@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from npuscope.errors import InvalidInputError
+from npuscope.run_names import RUN_NAME_RULE, is_run_name
 
 
 class Lang(enum.StrEnum):
@@ -14,14 +14,9 @@ class Lang(enum.StrEnum):
     ZH = "zh"
 
 
-def _usable_name(name: str | None) -> str | None:
-    if name is not None:
-        from npuscope.run_names import check_run_name
-
-        try:
-            check_run_name(name)
-        except InvalidInputError as error:
-            raise typer.BadParameter(str(error)) from error
+def usable_run_name(name: str | None) -> str | None:
+    if name is not None and not is_run_name(name):
+        raise typer.BadParameter(RUN_NAME_RULE)
     return name
 
 
@@ -42,7 +37,7 @@ def _one_store(context: typer.Context, parameter: typer.CallbackParam, value: An
 _SERVICES = ("server", "tuner", "advisor")
 _WHERE = "Where the runs are"
 RunOption = Annotated[str, typer.Option("--run", help="The run.", show_default="the newest")]
-NewRunOption = Annotated[str | None, typer.Option("--run", callback=_usable_name, help="A name for the run.")]
+NewRunOption = Annotated[str | None, typer.Option("--run", callback=usable_run_name, help="A name for the run.")]
 StepOption = Annotated[int | None, typer.Option("--step", min=0, max=2**62, help="One step.", show_default="all")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, with the API's field names.")]
 LangOption = Annotated[Lang, typer.Option("--lang", help="The language of the prose.")]

@@ -24,7 +24,7 @@ HOST_SPANS = Table(
 LAUNCHES = Table(
     "launches",
     Home.EVENTS,
-    "When the framework asked for each kernel or communication op.",
+    "When the framework asked for each kernel or communication op; without its records, when the runtime did.",
     (
         RANK,
         Column("device_start_ns", INTEGER, "`start_ns` of the kernel or op."),

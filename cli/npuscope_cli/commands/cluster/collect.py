@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from npuscope.errors import InvalidInputError, NotFoundError
+from npuscope_cli.options import usable_run_name
 from npuscope_cli.serving import options
 from npuscope_cli.serving.options import duration_option, file_option, secret_file_option, size_option
 
@@ -28,7 +29,9 @@ def collect(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders that jobs write captures to.")],
     server: Annotated[str, typer.Option(metavar="HOST:PORT", help="The parser.")],
     once: Annotated[bool, typer.Option("--once", help="Ship what is there, and exit once it is parsed.")] = False,
-    run: Annotated[str, typer.Option(help="The run to join.", show_default="by folder and time")] = "",
+    run: Annotated[
+        str | None, typer.Option(help="The run to join.", show_default="by folder and time", callback=usable_run_name)
+    ] = None,
     node: Annotated[str | None, typer.Option(help="This collector's name.", show_default="the host's")] = None,
     rank_table: Annotated[Path | None, typer.Option(help="The job's hccl.json.", show_default="the nearest")] = None,
     bandwidth: Annotated[int | None, size_option("The most to send in a second, such as 20MB.")] = None,
@@ -90,7 +93,7 @@ def collect(
     settings = CollectorSettings(
         folders=folders if once else _watchable(folders),
         node=node or socket.gethostname(),
-        run=run,
+        run=run or "",
         rank_table=rank_table,
         bytes_per_s=bandwidth,
         delete_shipped=delete_shipped,
@@ -117,7 +120,7 @@ def collect(
     wait_for_stop = become_service(log_level)
     ledger_file, check_waiting = _ledger_file(data_dir, folders), threading.Event()
     with (
-        closing(Ledger(ledger_file, f"{server} {run}")) as ledger,
+        closing(Ledger(ledger_file, f"{server} {settings.run}")) as ledger,
         Client.connect(server, credentials=credentials) as client,
         running_collector(client, settings, ledger, jobs, check_waiting) as service,
         serve([service], listening) as bound,

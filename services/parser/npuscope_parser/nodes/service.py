@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from npuscope.errors import InvalidInputError, LimitError, NotFoundError
 from npuscope.rpc.paging import select_page
 from npuscope.rpc.service import Handler, Service
+from npuscope.run_names import check_run_name
 from npuscope.store.schema import capture_orders, nodes, runs
 from npuscope.store.store import Store
 from npuscope.v1 import nodes_pb2 as api
@@ -81,10 +82,10 @@ def _describe(row: sa.Row[Any]) -> api.Node:
 def _order(store: Store, request: api.OrderCaptureRequest) -> api.OrderCaptureResponse:
     order = request.order
     check_text("the job's name", order.job, _LONGEST_NAME_BYTES)
-    check_text("the run's name", order.run, _LONGEST_NAME_BYTES)
     if not 1 <= order.step_count <= _MOST_STEPS or (order.HasField("start_step") and order.start_step < 1):
         raise InvalidInputError(f"a capture takes 1 to {_MOST_STEPS:,} steps, and starts at step 1 or later")
     order.run = order.run or f"{order.job}-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    check_run_name(order.run)
     with store.database.writing() as connection:
         holders = _nodes_with_job(connection, order.job)
         if connection.scalar(sa.select(sa.exists().where(runs.c.name == order.run))):

@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 
 from npuscope.errors import InvalidInputError, LimitError
+from npuscope.run_names import check_run_name
 from npuscope.v1 import upload_pb2 as api
 
 MOST_FILES = 20_000
@@ -54,7 +55,8 @@ def check_part(part: api.SendPartRequest, capture_bytes: int, part_count: int) -
 
 def check_origin(origin: api.Origin) -> None:
     check_text("the node's name", origin.node, _LONGEST_NAME_BYTES)
-    check_text("the run's name", origin.run, _LONGEST_NAME_BYTES)
+    if origin.run:
+        check_run_name(origin.run)
     check_text("the folder's path", origin.root)
 
 

@@ -127,8 +127,8 @@ def test_deep_nesting_in_the_middle_of_a_trace_is_read_like_any_text(tmp_path, l
     assert count(load(tmp_path), "host_spans") == 1001
 
 
-@pytest.mark.parametrize("name", ["x" * 256, "a\0b"])
-def test_a_run_name_that_a_database_would_refuse_is_ignored(capture, name):
+@pytest.mark.parametrize("name", ["x" * 201, "a\0b", "feature/x"])
+def test_a_run_name_that_breaks_the_rule_is_ignored(capture, name):
     rewrite_json(capture / "profiler_metadata.json", lambda metadata: metadata | {"npuscope_run": name})
     decoded = decode(capture)
     assert decoded.rows("ranks", "run_name", "world_size") == [(None, 2)]

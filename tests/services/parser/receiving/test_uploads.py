@@ -13,6 +13,7 @@ from npuscope.captures.discovery import Capture
 from npuscope.captures.manifest import describe_files
 from npuscope.errors import InvalidInputError, LimitError, NotFoundError, UnavailableError
 from npuscope.v1 import upload_pb2 as api
+from npuscope.v1.nodes_pb2 import CaptureOrder, OrderCaptureRequest
 from npuscope_collector import parts
 from npuscope_parser.receiving.content import Content, verify, write_out
 from tests.support.mesh import ThreadRunner, serving_parser
@@ -87,6 +88,13 @@ def test_wrong_content_is_never_acknowledged_and_can_be_sent_again(idle, data, r
 def test_a_path_that_is_not_plain_is_refused(idle, paths):
     with pytest.raises(InvalidInputError):
         announce(idle, paths=paths)
+
+
+def test_a_run_name_that_no_command_could_use_is_refused_in_an_upload_and_an_order(idle):
+    with pytest.raises(InvalidInputError, match="without a slash"):
+        idle.client.uploads.StartUpload(api.StartUploadRequest(label="rank0", origin=api.Origin(run="feature/x")))
+    with pytest.raises(InvalidInputError, match="without a slash"):
+        idle.client.nodes.OrderCapture(OrderCaptureRequest(order=CaptureOrder(job="a", run="feature/x", step_count=1)))
 
 
 def test_sizes_are_held_to_the_limits(idle):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.groups import MOST_RANKS
+from npuscope.run_names import RUN_NAME_RULE, is_run_name
 from npuscope.store.consistency import CLOCK_SLACK_NS
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS
@@ -79,10 +80,10 @@ def plausible_facts(facts: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]
     """The facts that can be true, and a message for each of the others."""
     kept, messages = {}, []
     for name, value in facts.items():
-        if value is None or _is_possible(name, value):
+        if name == "run_name" and isinstance(value, str) and value and not is_run_name(value):
+            messages.append(f"has a run name that is ignored, as {RUN_NAME_RULE}")
+        elif value is None or _is_possible(name, value):
             kept[name] = value
-        elif name == "run_name" and isinstance(value, str):
-            messages.append(f"has a run name with a NUL or over {_LONGEST_TEXT_BYTES} bytes, which is ignored")
         else:
             messages.append(f"has an impossible {name} ({value!r:.40}), which is ignored")
     return kept, messages
