@@ -1,4 +1,3 @@
-import resource
 import subprocess
 import sys
 
@@ -36,9 +35,11 @@ def with_file_limit(cli, profiles, server):
     cli("analyze", profiles / "healthy", "--server", server)
 
     def run(size_bytes, *arguments):
+        # A preexec_fn would fork this process, which gRPC's threads do not survive.
+        limited = f"import resource, runpy; resource.setrlimit(resource.RLIMIT_FSIZE, ({size_bytes},) * 2)"
+        program = f"{limited}; runpy.run_module('npuscope_cli', run_name='__main__')"
         result = subprocess.run(
-            [sys.executable, "-B", "-m", "npuscope_cli", *arguments, "--server", server],
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, size_bytes)),
+            [sys.executable, "-B", "-c", program, *arguments, "--server", server],
             capture_output=True,
             text=True,
             check=False,
