@@ -107,7 +107,7 @@ def _event_steps(data: CaptureData) -> pa.Table:
 
 
 def _step_on_device(data: CaptureData, times: Times) -> pa.Array:
-    """The device lags the host, so a step opens with the first kernel that it launched."""
+    """The step that launched each event. For one without a launch, a step opens with the first that it launched."""
     steps, launches = data.tables[STEPS], data.get(LAUNCHES)
     if len(steps) == 1 and not steps["host_start_ns"][0].is_valid and not steps["start_ns"][0].is_valid:
         return pa.repeat(steps["step"][0], len(times))
@@ -120,7 +120,10 @@ def _step_on_device(data: CaptureData, times: Times) -> pa.Array:
     closes = np.full(len(steps), _NEVER)
     if len(launches) or steps["end_ns"][-1].is_valid:
         closes[-1] = to_numpy(pc.max_element_wise(steps["end_ns"], steps["host_end_ns"], seen["last"]), _NEVER)[-1]
-    return _step_in_windows(steps, opens, closes, times)
+    by_time = _step_in_windows(steps, opens, closes, times)
+    if steps["host_start_ns"].null_count == len(steps):
+        return by_time
+    return pc.coalesce(launched["step"].take(pc.index_in(pa.array(times), launched["at"])), by_time)
 
 
 def _step_in_windows(steps: pa.Table, opens: Times, closes: Times, times: Times) -> pa.Array:

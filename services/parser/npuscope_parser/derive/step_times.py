@@ -1,11 +1,12 @@
 """Splits each step into compute, communication and idle time, where the export has not."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import aggregate, bounds, to_numpy, union, with_known
+from npuscope_parser.columns import bounds, to_numpy, union, with_known
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.readers.assembly import CaptureData
 
@@ -36,6 +37,13 @@ def time_steps(data: CaptureData, activity: Activity | None) -> None:
 
 
 def _spans(events: pa.Table) -> pa.Table:
+    """A side stream can run a step's first events during the step before. That time counts for the earlier step."""
     starts, ends = bounds(events)
-    spans = pa.table({"step": events["step"], "start_ns": starts, "end_ns": ends})
-    return STEPS.of(aggregate(spans, ["step"], start_ns="min", end_ns="max").sort_by("step"))
+    steps, place = np.unique(to_numpy(events["step"]), return_inverse=True)
+    last_ns = np.zeros(len(steps), np.int64)
+    np.maximum.at(last_ns, place, ends)
+    earliest = np.append(0, np.maximum.accumulate(last_ns))[place]
+    counts = ends >= earliest
+    first_ns = last_ns.copy()
+    np.minimum.at(first_ns, place[counts], np.maximum(starts, earliest)[counts])
+    return STEPS.of({"step": steps, "start_ns": first_ns, "end_ns": last_ns})
