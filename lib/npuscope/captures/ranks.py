@@ -17,7 +17,10 @@ _RANK_IN_FILE_NAME = re.compile(
 
 def rank_in_name(label: str) -> int | None:
     """The rank that a capture's folder is named for. It counts only where no file says otherwise."""
-    return _rank(_RANK_IN_FOLDER_NAME.search(PurePosixPath(label).name))
+    path = PurePosixPath(label)
+    # msprof names its own folder, so the user names the one around it.
+    around = path.parent.name if path.name.startswith("PROF_") else ""
+    return _rank(_RANK_IN_FOLDER_NAME.search(f"{path.name}/{around}"))
 
 
 def rank_in_file_name(path: str) -> int | None:

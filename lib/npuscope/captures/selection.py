@@ -45,6 +45,13 @@ def has_lost_files(files: Iterable[str], earlier_files: Iterable[str], *, at_lev
     return bool(lost)
 
 
+def first_lost_slice(files: Iterable[str]) -> int | None:
+    """Among the files of one kind in an export. A loss at the end does not show."""
+    named = (_EXPORTED.fullmatch(plain_name(name)) for name in files)
+    slices = {int(match["slice"] or 0) for match in named if match}
+    return min(set(range(len(slices))) - slices, default=None)
+
+
 def _stands_alone(name: str) -> bool:
     return named_kind(name) is None or bool(_SELF_CONTAINED.fullmatch(plain_name(name)))
 
@@ -84,7 +91,10 @@ def _newest_exports(files: Iterable[str]) -> list[str]:
     for exports in series.values():
         beginnings = sorted(time for time, index, _ in exports if index == 0)
         since = beginnings[-1] if len(beginnings) > 1 else ""
-        newest += {index: name for time, index, name in sorted(exports) if time >= since}.values()
+        counts = Counter(index for _, index, _ in exports)
+        # A slice that every export has is in the newest too, whatever its time.
+        current = (each for each in sorted(exports) if each[0] >= since or counts[each[1]] >= len(beginnings))
+        newest += {index: name for _, index, name in current}.values()
     return sorted([*kept.values(), *newest])
 
 

@@ -58,6 +58,8 @@ class Rows:
     table: pa.Table
     problems: list[tuple[Path, str]] = field(default_factory=list)
     device_id: int | None = None
+    # Whether rows are lost from anywhere but the end.
+    has_holes: bool = False
 
 
 integer = partial(scaled, factor=1)
@@ -78,7 +80,8 @@ def read_rows(source: Source, fields: Mapping[str, Field]) -> Rows:
     parts = [read_file(path, {**fields, "device_id": Field(("Device_id",), _device_ids)}) for path in source.paths]
     tables = [part.table for part in parts]
     table = pa.concat_tables(tables, promote_options="default") if len(tables) > 1 else tables[0]
-    rows = Rows(table, [problem for part in parts for problem in part.problems])
+    problems = [problem for part in parts for problem in part.problems]
+    rows = Rows(table, problems, has_holes=any(part.has_holes for part in parts))
     if "device_id" in table.column_names:
         devices = pc.unique(table["device_id"]).drop_null().to_pylist()
         rows.device_id, left_out = choose_device(source, source.paths[0], devices)
@@ -95,7 +98,11 @@ def read_file(path: Path, fields: Mapping[str, Field]) -> Rows:
     places = {_plain(name): str(place) for place, name in reversed(list(enumerate(layout.header)))}
     found = {key: places[_plain(name)] for key in fields for name in fields[key].headers if _plain(name) in places}
     found |= {key: key for key in fields if key.isdecimal()}
-    cells, damaged_count, is_utf8 = _read_cells(path, layout, list(found.values()))
+    stored = path.read_bytes()
+    content = stored if stored.isascii() else stored.decode(errors="replace").encode()
+    is_utf8, is_cut = content == stored, not content.endswith((b"\n", b"\r"))
+    cells, damaged_count = _read_cells(content, layout, list(found.values()))
+    del stored, content
     text = dict(zip(found, _cleaned(cells), strict=True))
     del cells
     problems, columns, lacking = [], {}, []
@@ -120,7 +127,7 @@ def read_file(path: Path, fields: Mapping[str, Field]) -> Rows:
         example = text[rounded[0]].drop_null()[0].as_py()
         problems.append((path, f"has timestamps that a spreadsheet rounded ({example}); only its other values count"))
         columns |= {key: pa.nulls(len(columns[key]), pa.int64()) for key in rounded}
-    return Rows(pa.table(columns), problems)
+    return Rows(pa.table(columns), problems, has_holes=damaged_count > is_cut)
 
 
 def find_layout(path: Path, required: Sequence[Field]) -> Layout:
@@ -148,10 +155,8 @@ def _plain(header: str) -> str:
     return "".join(unicodedata.normalize("NFKC", header).lower().replace("_", " ").split())
 
 
-def _read_cells(path: Path, layout: Layout, places: list[str]) -> tuple[pa.Table, int, bool]:
-    """The cells at each place, how many rows had too few or too many, and whether all of the file is UTF-8."""
-    stored = path.read_bytes()
-    content = stored if stored.isascii() else stored.decode(errors="replace").encode()
+def _read_cells(content: bytes, layout: Layout, places: list[str]) -> tuple[pa.Table, int]:
+    """The cells at each place, and how many rows had too few or too many."""
     uneven: list[str] = []
 
     def skip(row: arrow_csv.InvalidRow) -> str:
@@ -173,7 +178,7 @@ def _read_cells(path: Path, layout: Layout, places: list[str]) -> tuple[pa.Table
         if _UNEVEN_ROW.match(str(error)):
             raise KeyboardInterrupt from error
         raise
-    return cells, len(uneven), content == stored
+    return cells, len(uneven)
 
 
 def _cleaned(cells: pa.Table) -> list[pa.Array]:

@@ -89,6 +89,13 @@ def test_slices_are_joined_and_an_older_export_is_ignored(load, msprof):
     assert count(run, "host_spans") == 742
 
 
+def test_the_runtimes_own_task_on_the_ai_cpu_is_no_kernel(data, load):
+    # The export's op_summary has 900 kernels, and its trace's Computing lane adds up to 19.55 ms.
+    run = load(next((data / "raw-ops/mixed-and-aicpu").rglob("msprof_*.json")))
+    assert count(run, "kernels") == 900
+    assert rows(run, "steps", "round(computing_ns / 1e6, 2)") == [(19.55,)]
+
+
 def test_a_second_device_in_an_export_is_not_mixed_in(load, msprof):
     rewrite_csv(next(msprof.glob("op_summary*")), lambda cells: cells + [["1", *row[1:]] for row in cells[1:]])
     run = load(msprof)

@@ -6,6 +6,7 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -14,8 +15,10 @@ import pyarrow as pa
 from npuscope.captures.archives import expansion_error, expansion_limit
 from npuscope.captures.discovery import Capture
 from npuscope.captures.kinds import FileKind, kind_of, plain_name
+from npuscope.captures.selection import first_lost_slice
 from npuscope.errors import InvalidInputError
 from npuscope.plugins import declared_in
+from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.schema import Table
 from npuscope_parser import readers
@@ -81,6 +84,9 @@ class _Assembly:
         self._data.problems += [
             (paths.get(path) or path.relative_to(folder).as_posix(), message) for path, message in reading.problems
         ]
+        if (lost := first_lost_slice(names)) is not None:
+            self._data.problems.append((names[0], f"is one of a series that lacks slice {lost}"))
+            reading = replace(reading, has_holes=True)
         self._keep(reading, wanted, names[0])
 
     def finish(self) -> CaptureData:
@@ -88,7 +94,7 @@ class _Assembly:
         return self._data
 
     def _keep(self, reading: Reading, wanted: frozenset[Table], name: str) -> None:
-        if KERNELS in reading.tables and KERNELS not in self._parts:
+        if gives_timeline := KERNELS in reading.tables and KERNELS not in self._parts:
             self._data.has_holes = reading.has_holes
         facts, messages = plausible_facts(reading.facts)
         self._data.learn(facts)
@@ -96,6 +102,8 @@ class _Assembly:
         for table in filter(wanted.__contains__, reading.tables):
             rows, messages = plausible_rows(table, reading.tables[table])
             self._data.problems += [(name, message) for message in messages]
+            if gives_timeline and table in (KERNELS, COMM_OPS) and len(rows) < len(reading.tables[table]):
+                self._data.has_holes = True
             parts = self._parts[table]
             if table is KERNELS and parts:
                 parts[0], added_count = complete_kernels(parts[0], rows)

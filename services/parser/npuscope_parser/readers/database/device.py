@@ -59,7 +59,10 @@ def read_spans(database: SqliteFile, table: str, **columns: str) -> pa.Table:
     """The rows that have a start and an end, with `start_ns` and `duration_ns`."""
     rows = database.integers(table, start_ns="startNs", end_ns="endNs", **columns)
     rows = rows.append_column("duration_ns", pc.subtract(rows["end_ns"], rows["start_ns"])).drop_columns("end_ns")
-    return rows.filter(pc.greater_equal(rows["duration_ns"], 0))
+    timed = rows.filter(pc.greater_equal(rows["duration_ns"], 0))
+    if len(timed) < len(rows):
+        database.untimed_counts[table] = len(rows) - len(timed)
+    return timed
 
 
 def on_device(rows: pa.Table, device_id: int | None) -> pa.Table:

@@ -20,6 +20,7 @@ from npuscope_parser.readers.reader import Reader, Reading, Source
 from npuscope_parser.readers.text.profiler_metadata import read_metadata
 from npuscope_parser.readers.values import choose_device, count_or_none
 
+_UNTIMED = "has rows of {} without a start or an end; they ({:,}) are left out"
 _JSON_METADATA = ("ENV_VARIABLES", "distributed_args", "parallel_group_info")
 
 
@@ -39,7 +40,10 @@ def read(source: Source) -> Reading:
             kernel_starts = tables.get(KERNELS, KERNELS.empty())["start_ns"]
             tables |= host.host_tables(database, [tasks.filter(pc.is_in(tasks["start_ns"], kernel_starts)), ops])
         steps = database.integers("STEP_TIME", step="id", host_start_ns="startNs", host_end_ns="endNs")
-    return Reading(tables | ({STEPS: STEPS.of(steps)} if len(steps) else {}), problems, job.facts)
+    untimed = database.untimed_counts
+    problems += [(path, _UNTIMED.format(table, count)) for table, count in untimed.items()]
+    tables |= {STEPS: STEPS.of(steps)} if len(steps) else {}
+    return Reading(tables, problems, job.facts, has_holes="TASK" in untimed or "COMMUNICATION_OP" in untimed)
 
 
 def _read_job(database: SqliteFile, path: Path, device_id: int | None) -> Reading:

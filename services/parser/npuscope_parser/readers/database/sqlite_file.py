@@ -23,6 +23,8 @@ class SqliteFile:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+        # By table: the rows that were left out for lack of a start or an end.
+        self.untimed_counts: dict[str, int] = {}
         self._tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
     def has(self, table: str) -> bool:

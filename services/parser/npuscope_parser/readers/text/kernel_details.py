@@ -59,7 +59,7 @@ def read(source: Source) -> Reading:
         KERNELS: where(rows, ~is_op),
         COMM_OPS: COMM_OPS.of(where(rows.select(["step", "name", "start_ns", "duration_ns", "stream"]), is_op)),
     }
-    return Reading(tables, found.problems, {"device_id": found.device_id})
+    return Reading(tables, found.problems, {"device_id": found.device_id}, has_holes=found.has_holes)
 
 
 READER = Reader(FileKind.KERNEL_DETAILS, (KERNELS, COMM_OPS, RANKS), precedence=20, read=read)

@@ -27,7 +27,7 @@ from npuscope_parser.columns import (
     with_known,
 )
 from npuscope_parser.readers.reader import Reading, Source
-from npuscope_parser.readers.trace.events import TIMED, Dialect, Events
+from npuscope_parser.readers.trace.events import DAMAGED, TIMED, Dialect, Events
 from npuscope_parser.readers.values import (
     KERNEL_CORES,
     choose_device,
@@ -40,6 +40,8 @@ _DEVICE_SORTS = ("hardware", "comm_task", "span", "frequency")
 # Without task details, older versions give kernels no type. The runtime's and HCCL's own tasks have fixed names.
 _UNTYPED = ("Other", "N/A", "UNKNOWN")
 _HCCL_TASK = r"^(Memcpy|RDMASend|(Notify|Write|Reduce)[_ ](Wait|Record|Value|Inline|TBE))$"
+# The runtime's own task on the AI CPU has no name but its type.
+_NOT_THE_JOBS_KERNEL = "^hcom_|^(KERNEL_AICPU|AI_CPU)$"
 _NO_KERNEL = rf"^[A-Z_ ]+$|^hcom_|{_HCCL_TASK}"
 
 _TEXT_ARGS = ("name", "labels", "Call stack", "Input Dims", "Input type", "Task Type")
@@ -125,7 +127,13 @@ def interpret(events: Events, source: Source) -> Reading:
         tables[HOST_SPANS] = spans
     if len(launches := _launches(events["flow"])):
         tables[LAUNCHES] = launches
-    return Reading(tables, problems, {"device_id": device_id})
+    return Reading(tables, problems, {"device_id": device_id}, has_holes=_has_device_work(events[DAMAGED]))
+
+
+def _has_device_work(events: pa.Table) -> bool:
+    return (
+        len(events) > 0 and (one_of(events["task_type"], KERNEL_CORES) | matches(events["name"], "^hcom_")).any().item()
+    )
 
 
 def _in_process(events: pa.Table, pids: Collection[int]) -> Mask:
@@ -136,7 +144,7 @@ def _device_tables(events: Events, ops: pa.Table, lanes: dict[tuple[int, int], s
     tables = {}
     if len(hardware := events["hardware"].drop_columns("pid").rename_columns({"tid": "stream"})):
         types, names = hardware["task_type"], hardware["name"]
-        is_kernel = one_of(types, KERNEL_CORES) & ~matches(names, "^hcom_")
+        is_kernel = one_of(types, KERNEL_CORES) & ~matches(names, _NOT_THE_JOBS_KERNEL)
         if (is_untyped := one_of(types, _UNTYPED)).any():
             is_kernel |= is_untyped & ~matches(names, _NO_KERNEL)
         kernels = where(hardware, is_kernel)

@@ -46,8 +46,8 @@ class Dialect:
 
     # The SQL type of each key that is read, nested as in an event. A value of another type counts as null.
     shape: Mapping[str, Any]
-    # Reads `events`, and gives each one's `sort`, its `ts` as text, and any other columns. Arrow turns that text into
-    # nanoseconds in half the time that DuckDB's DECIMAL takes.
+    # Reads `events`, and gives each one's `sort`, `name`, `task_type`, its `ts` as text, and any other columns. Arrow
+    # turns that text into nanoseconds in half the time that DuckDB's DECIMAL takes.
     query: str
     # The columns kept for each sort, beside `damaged`. `start_ns` is `ts`.
     sorts: Mapping[str, Sequence[str]]
@@ -108,7 +108,7 @@ def _read_piece(envelope: Envelope, dialect: Dialect, piece: range) -> list[tupl
 
 
 def _sort_batch(batch: pa.RecordBatch, dialect: Dialect) -> Iterator[tuple[str, pa.RecordBatch]]:
-    sorts = {**dialect.sorts, DAMAGED: ("start_ns",)}
+    sorts = {**dialect.sorts, DAMAGED: ("start_ns", "name", "task_type")}
     place = pc.index_in(batch["sort"], pa.array(list(sorts), pa.string())).to_numpy()
     try:
         starts = microseconds_to_ns(batch["ts"])

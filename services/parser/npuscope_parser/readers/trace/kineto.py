@@ -12,10 +12,10 @@ from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import DEVICE_TASKS, KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.job import GROUPS
-from npuscope_parser.columns import by_start, map_labels, with_known
+from npuscope_parser.columns import by_start, map_labels, one_of, with_known
 from npuscope_parser.readers.reader import Reading, Source
 from npuscope_parser.readers.trace.envelope import Envelope
-from npuscope_parser.readers.trace.events import TIMED, Dialect, Events
+from npuscope_parser.readers.trace.events import DAMAGED, TIMED, Dialect, Events
 from npuscope_parser.readers.trace.nccl import read_communication
 from npuscope_parser.readers.values import choose_device, count_or_none
 
@@ -100,7 +100,8 @@ def interpret(events: Events, header: Mapping[str, Any], source: Source) -> Read
         if count := communication.ops["group_key"].null_count:
             message = f"does not name the process group of {count:,} NCCL kernels, so they are not matched across ranks"
             problems.append((source.paths[0], message))
-    return Reading(tables, problems, _facts(header, job, device_id))
+    has_holes = bool(one_of(events[DAMAGED]["task_type"], ["kernel", "Kernel"]).any())
+    return Reading(tables, problems, _facts(header, job, device_id), has_holes=has_holes)
 
 
 def _since_epoch(events: pa.Table, base_ns: int) -> pa.Table:

@@ -43,7 +43,9 @@ def read(source: Source) -> Reading:
     problems = [*cuts, *reading.problems]
     if damaged_count := len(events[DAMAGED]):
         problems.append((source.paths[0], _DAMAGED.format(damaged_count)))
-    return Reading(reading.tables, problems, reading.facts, is_partial=bool(cuts), has_holes=has_holes)
+    return Reading(
+        reading.tables, problems, reading.facts, is_partial=bool(cuts), has_holes=has_holes or reading.has_holes
+    )
 
 
 READER = Reader(
