@@ -95,3 +95,33 @@ def test_longer_attention_at_the_same_shapes_is_down_to_packed_sequences(store, 
 
     (cause,) = diagnose(plant(store, {rank: capture(rank) for rank in range(4)})).causes
     assert (cause.kind, cause.ranks) == (kind, [2])
+
+
+def test_a_kernel_that_is_fused_with_a_collective_does_not_make_the_ranks_that_wait_slow(store):
+    def capture(rank):
+        # Ranks 2 and 3 share the fused collective, and rank 3 waits in it.
+        arrival, end = 80 if rank == 2 else 50, 130 if rank in (2, 3) else 100
+        kernels = [
+            span(0, arrival, name="MatMul", input_shapes="8192,128", step=1),
+            span(arrival, end, name="MatmulAllReduce", input_shapes="8192,128", step=1),
+        ]
+        op = span(end, 140, step=1, name="hcom_allReduce__1_0_1", group_key="1")
+        return {"kernels": kernels, "comm_ops": [op], "groups": [group("1", list(range(6)), rank)]}
+
+    diagnosis = diagnose(plant(store, {rank: capture(rank) for rank in range(6)}))
+    assert [cause.ranks for cause in diagnosis.causes if cause.kind == api.CAUSE_KIND_SLOW_COMPUTE] == [[2]]
+
+
+@pytest.mark.parametrize("overlap_ms", [0, 0.002])
+def test_a_wait_is_no_host_stall_when_its_op_ends_just_after_the_next_begins(store, overlap_ms):
+    def capture(rank):
+        arrival = 150 if rank == 1 else 100
+        ops = [(arrival, 160 + overlap_ms), (160, 170)]
+        return {
+            "kernels": [span(0, arrival, name="MatMul", step=1)],
+            "comm_ops": [span(*op, step=1, name=f"hcom_allReduce__1_{n}_1", group_key="1") for n, op in enumerate(ops)],
+            "groups": [group("1", [0, 1, 2], rank, "dp")],
+        }
+
+    diagnosis = diagnose(plant(store, {rank: capture(rank) for rank in range(3)}))
+    assert causes(diagnosis) == [(api.CAUSE_KIND_SLOW_COMPUTE, [1], 50)]

@@ -65,12 +65,13 @@ def trace_lines(ops: Ops, peers: Peers) -> Lines:
     every_op, members = np.arange(len(ops)), np.arange(len(ops.ranks))
     first, last = np.searchsorted(ops.member, members), np.searchsorted(ops.member, members, side="right") - 1
     begin = -(ops.compute_before + ops.idle_before)[first]
+    # In this order, so that an op which ends just as the next starts is over by then.
     point_type = np.repeat(
-        np.array([BEGIN, ISSUE, JOIN, FINISH], np.int8), [len(members), len(ops), len(ops), len(members)]
+        np.array([BEGIN, JOIN, ISSUE, FINISH], np.int8), [len(members), len(ops), len(ops), len(members)]
     )
     op = np.concatenate([first, every_op, every_op, last])
     # No op may end before it starts, nor a line finish before its ops.
-    time = np.concatenate([begin, ops.start, ops.start + np.maximum(ops.duration, 0.5), ops.finish + 1])
+    time = np.concatenate([begin, ops.start + np.maximum(ops.duration, 0.5), ops.start, ops.finish + 1])
     order = np.argsort((time - begin[ops.member[op]]) + ops.member[op] * (np.ptp(time) + 1), kind="stable")
     point_type, op, time = point_type[order], op[order], time[order]
 

@@ -25,6 +25,8 @@ SELECT sum(computing_ns)::DOUBLE AS compute, sum(free_ns)::DOUBLE AS free, (max(
 FROM steps JOIN (SELECT unnest($ranks) AS rank, unnest($origins) AS origin_ns) USING (rank)
 WHERE step IN (SELECT unnest($steps)) GROUP BY rank, origin_ns ORDER BY rank
 """
+# An export's files disagree on an op's times by some microseconds.
+_STAMP_ERROR_NS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +104,7 @@ def load_ops(run: RunData, steps: Sequence[int]) -> Ops | None:
     is_first = np.append(True, rank[1:] != rank[:-1])
     member, ranks, origin_ns = np.cumsum(is_first) - 1, rank[is_first], start_ns[is_first]
     start = (start_ns - origin_ns[member]).astype(np.float64)
+    duration = _without_slight_overlaps(member, start, duration)
     totals = run.query(_STEP_TOTALS, {"steps": list(steps), "ranks": ranks.tolist(), "origins": origin_ns.tolist()})
     compute_total, free_total, step_end = map(np.asarray, totals.columns)
     compute, idle, dataloader = reals("compute_before_ns"), reals("idle_before_ns"), reals("dataloader_before_ns")
@@ -154,6 +157,13 @@ def _groups(run: RunData, key: Ids, keys: Sequence[str]) -> tuple[Ids, list[Grou
     group = np.array([places[run.groups[each].key] for each in keys])[key]
     is_used = np.bincount(group) > 0
     return (np.cumsum(is_used) - 1)[group], [known[place] for place in np.flatnonzero(is_used)]
+
+
+def _without_slight_overlaps(member: Ids, start: Values, duration: Values) -> Values:
+    """Else the next op would seem to be issued during this one, and all of this one's wait to be the host's delay."""
+    until_next = np.where(np.diff(member, append=-1) == 0, np.diff(start, append=0), np.inf)
+    is_slight = duration - until_next < np.minimum(_STAMP_ERROR_NS, until_next)
+    return np.where(is_slight, np.minimum(duration, until_next), duration)
 
 
 def _gaps(member: Ids, start: Values, end: Values) -> Values:

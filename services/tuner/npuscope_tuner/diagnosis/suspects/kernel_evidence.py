@@ -23,7 +23,7 @@ WITH placed AS (
 ), usual AS (
     SELECT pool, kernel, quantile_disc(total_ns / call_count, 0.5) AS call_ns, count(*) AS rank_count,
         min(call_count) = max(call_count) AS same_count,
-        count(*) > 1 AND NOT regexp_matches(any_value(label), $data_dependent) AS is_like
+        count(*) > 1 AND NOT regexp_matches(any_value(label), $unlike) AS is_like
     FROM own GROUP BY ALL
 )
 SELECT rank,
@@ -45,8 +45,12 @@ FROM kernel_sums JOIN (SELECT unnest($ranks) AS rank, unnest($blamed) AS blamed)
 WHERE step IN (SELECT unnest($steps))
 GROUP BY 1, 2 ORDER BY 1, 2
 """
-# Packed sequences and the routing of tokens change these kernels' work without changing their shapes.
-_DATA_DEPENDENT = "(?i)attention|attn|fmha|grouped_?(matmul|gemm)"
+# Packed sequences and the routing of tokens change these kernels' work without changing their shapes, and a kernel
+# that is fused with a collective lasts longest on the ranks that wait.
+_UNLIKE_KERNELS = (
+    "(?i)attention|attn|fmha|grouped_?(matmul|gemm)"
+    "|all_?(reduce|gather)|reduce_?scatter|all_?to_?all|MoeDistribute|msccl|cross_device_reduce"
+)
 # A rank's speed is judged by kernels that others run too only if those make up this much of its time.
 _LEAST_SHARED_RATIO = 0.02
 _SAME_WORK_RATIO = 0.95
@@ -81,7 +85,7 @@ def compare_like_kernels(job: Job) -> LikeKernels:
     ranks, stage = job.ops.ranks, job.peers.stage
     pools = np.where(np.bincount(stage)[stage] > 1, stage, -1)
     parameters = {"ranks": ranks.tolist(), "pools": pools.tolist(), "steps": list(job.steps)}
-    found = job.run.query(_LIKE_KERNELS, parameters | {"data_dependent": _DATA_DEPENDENT})
+    found = job.run.query(_LIKE_KERNELS, parameters | {"unlike": _UNLIKE_KERNELS})
     member = np.searchsorted(ranks, np.asarray(found["rank"]))
     slowness, typical = np.full((2, len(ranks)), np.nan)
     slowness[member] = np.where(np.asarray(found["shared_ratio"]) >= _LEAST_SHARED_RATIO, found["slowness"], np.nan)
