@@ -28,12 +28,17 @@ class Accuracy:
 
 
 def error_ratios(case: CheckCase, output: Array, reference: Array) -> Array:
-    """The root mean square keeps a sum that nearly cancels from looking far off. A NaN is infinitely far."""
+    """The root mean square keeps a sum that nearly cancels from looking far off.
+
+    A NaN or an infinity is infinitely far from all but its like, which a repeat's reference can hold.
+    """
     with np.errstate(all="ignore"):
         reference = reference.astype(np.float64)
         gaps = np.abs(output - reference) - DTYPES[case.dtype].smallest
-        ratios = gaps / (np.abs(reference) + np.sqrt(np.mean(np.square(reference))))
-    return np.where(gaps <= 0, 0, np.where(np.isnan(ratios), np.inf, ratios))
+        finite = np.where(np.isfinite(reference), reference, 0)
+        ratios = gaps / (np.abs(reference) + np.sqrt(np.mean(np.square(finite))))
+    is_same = (gaps <= 0) | (output == reference) | (np.isnan(output) & np.isnan(reference))
+    return np.where(is_same, 0, np.where(np.isnan(ratios), np.inf, ratios))
 
 
 def measure_accuracy(case: CheckCase, output: CaseOutput, reference: Array) -> Accuracy:
