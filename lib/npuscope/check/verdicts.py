@@ -42,7 +42,8 @@ def judge(check: api.Check, accuracies: Accuracies) -> None:
         own = accuracies[device.node, device.device]
         paces = list(compare_speed(device, peers))
         findings = [
-            *_judge_completeness(cases, device, own),
+            *_judge_completeness(device, own),
+            *_judge_skips(cases, device, peers, has_outputs=bool(own)),
             *_judge_accuracy(cases, own, [accuracies[peer.node, peer.device] for peer in peers]),
             *_judge_drift(cases, device),
             *(_judge_speed(cases, paces) if paces else _explain_no_speed(device, peers)),
@@ -67,19 +68,30 @@ def _record_figures(device: api.DeviceResult, own: Mapping[int, Accuracy], paces
         device.time_ratio = median(pace.time_ratio for pace in paces)
 
 
-def _judge_completeness(
-    cases: Sequence[api.CheckCase], device: api.DeviceResult, own: Mapping[int, Accuracy]
-) -> Iterator[_Finding]:
+def _judge_completeness(device: api.DeviceResult, own: Mapping[int, Accuracy]) -> Iterator[_Finding]:
     if device.HasField("stop"):
         verdict = api.DEVICE_VERDICT_UNREACHABLE if device.stop.unreachable else api.DEVICE_VERDICT_INCONCLUSIVE
         yield _Finding(verdict, f"{device.stop.reason.rstrip('.')}.")
-    for reason in dict.fromkeys(result.skip_reason for result in device.cases if result.skip_reason):
-        skipped = [result for result in device.cases if result.skip_reason == reason]
-        verdict = api.DEVICE_VERDICT_HEALTHY if own and skipped[0].unsupported else api.DEVICE_VERDICT_INCONCLUSIVE
-        yield _Finding(verdict, f"It did not run {_name(cases, skipped[0].case_index, len(skipped))}: {reason}.")
     if any(not result.skip_reason and result.case_index not in own for result in device.cases):
         sentence = "Its inputs differ from the reference's: run one version of npuscope on the node and the workers."
         yield _Finding(api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
+
+
+def _judge_skips(
+    cases: Sequence[api.CheckCase], device: api.DeviceResult, peers: Sequence[api.DeviceResult], *, has_outputs: bool
+) -> Iterator[_Finding]:
+    run_by_peers = {result.case_index for peer in peers for result in peer.cases if not result.skip_reason}
+    groups: dict[tuple[str, bool], list[api.CaseResult]] = {}
+    for result in device.cases:
+        if result.skip_reason:
+            should_run = result.unsupported and result.case_index in run_by_peers
+            groups.setdefault((result.skip_reason, should_run), []).append(result)
+    for (reason, should_run), skipped in groups.items():
+        sentence = f"It did not run {_name(cases, skipped[0].case_index, len(skipped))}: {reason}."
+        if should_run:
+            sentence += " A device of the same model and software ran it, so compare their drivers and firmware."
+        is_excused = has_outputs and skipped[0].unsupported and not should_run
+        yield _Finding(api.DEVICE_VERDICT_HEALTHY if is_excused else api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
 
 
 def _judge_accuracy(

@@ -71,14 +71,27 @@ def test_a_device_is_blamed_only_where_nothing_else_explains_it(devices, verdict
     assert says in first.summary
 
 
-@pytest.mark.parametrize(("lacking", "verdict"), [(1, "healthy"), (len(CASES), "inconclusive")])
-def test_a_device_that_lacks_a_dtype_is_judged_by_the_rest(lacking, verdict):
-    result, accuracy = device()
-    for index in range(lacking):
+def lacking(case_count, **settings):
+    result, accuracy = device(**settings)
+    for index in range(case_count):
         result.cases[index].CopyFrom(api.CaseResult(case_index=index, skip_reason="no bf16", unsupported=True))
-    (found,) = judged((result, accuracy))
-    assert word(found) == verdict
-    assert "It did not run add 1x16 fp32" in found.summary
+    return result, accuracy
+
+
+@pytest.mark.parametrize(
+    ("devices", "verdict", "says"),
+    [
+        ([lacking(1)], "healthy", "It did not run add 1x16 fp32: no bf16."),
+        ([lacking(len(CASES))], "inconclusive", "It did not run add 1x16 fp32"),
+        ([lacking(1), lacking(1), device(model="910C")], "healthy", "It did not run add 1x16 fp32: no bf16."),
+        ([lacking(2), lacking(2), device(busy="a job")], "inconclusive", "same model and software ran it"),
+        ([lacking(2), lacking(1)], "inconclusive", "It did not run add 2x16 fp32: no bf16. A device of the same"),
+    ],
+)
+def test_an_unsupported_case_is_excused_only_if_no_like_device_ran_it(devices, verdict, says):
+    first = judged(*devices)[0]
+    assert word(first) == verdict
+    assert says in first.summary
 
 
 def test_load_in_one_case_excuses_slowness_in_the_others():
