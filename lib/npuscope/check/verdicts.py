@@ -40,13 +40,14 @@ def judge(check: api.Check, accuracies: Accuracies) -> None:
     for device in devices:
         peers = peers_of(device, devices)
         own = accuracies[device.node, device.device]
-        paces = list(compare_speed(device, peers))
+        rivals = [peer for peer in peers if _does_the_work(cases, peer, accuracies[peer.node, peer.device], own)]
+        paces = list(compare_speed(device, rivals))
         findings = [
             *_judge_completeness(device, own),
             *_judge_skips(cases, device, peers, has_outputs=bool(own)),
             *_judge_accuracy(cases, own, [accuracies[peer.node, peer.device] for peer in peers]),
             *_judge_drift(cases, device),
-            *(_judge_speed(cases, paces) if paces else _explain_no_speed(device, peers)),
+            *(_judge_speed(cases, paces) if paces else _explain_no_speed(device, rivals)),
         ]
         if (reason := busy_reason(device)) and reason not in device.stop.reason:
             findings.append(_Finding(api.DEVICE_VERDICT_HEALTHY, f"It was busy: {reason}."))
@@ -54,6 +55,21 @@ def judge(check: api.Check, accuracies: Accuracies) -> None:
         device.verdict = findings[0].verdict
         device.summary = " ".join(finding.sentence for finding in findings)
         _record_figures(device, own, paces)
+
+
+def _does_the_work(
+    cases: Sequence[api.CheckCase], peer: api.DeviceResult, its: Mapping[int, Accuracy], own: Mapping[int, Accuracy]
+) -> bool:
+    """A device that computes something else may be quick for that reason. An error that both make is fair to both."""
+    ran = [result.case_index for result in peer.cases if not result.skip_reason]
+    return not _drifting(cases, peer) and all(
+        index in its and (not its[index].wrong_count or _is_same(its[index], own.get(index))) for index in ran
+    )
+
+
+def _is_same(one: Accuracy, other: Accuracy | None) -> bool:
+    """As text, a NaN equals a NaN."""
+    return repr(one) == repr(other)
 
 
 def _record_figures(device: api.DeviceResult, own: Mapping[int, Accuracy], paces: Sequence[Pace]) -> None:
@@ -114,19 +130,19 @@ def _judge_accuracy(
 
 
 def _excuse(accuracy: Accuracy, peers: Sequence[Accuracy]) -> str:
-    if peers and all(repr(peer) == repr(accuracy) for peer in peers):  # As text, a NaN equals a NaN.
+    if peers and all(_is_same(peer, accuracy) for peer in peers):
         return " Its peers have the very same error, so suspect the software or the tolerance."
     if accuracy.looks_like_rounding and not (peers and all(peer.wrong_count == 0 for peer in peers)):
         return " That may be rounding in a shorter dtype; check a peer with it."
     return ""
 
 
+def _drifting(cases: Sequence[api.CheckCase], device: api.DeviceResult) -> list[api.CaseResult]:
+    return [each for each in device.cases if each.drift_ratio > _DRIFT_MULTIPLE * tolerance_of(cases[each.case_index])]
+
+
 def _judge_drift(cases: Sequence[api.CheckCase], device: api.DeviceResult) -> Iterator[_Finding]:
-    if drifting := [
-        result
-        for result in device.cases
-        if result.drift_ratio > _DRIFT_MULTIPLE * tolerance_of(cases[result.case_index])
-    ]:
+    if drifting := _drifting(cases, device):
         worst = max(drifting, key=lambda result: result.drift_ratio)
         where = _name(cases, worst.case_index, len(drifting))
         sentence = f"In {where}, repeats on the same input differ by an error of {_size(worst.drift_ratio)}."
@@ -161,7 +177,7 @@ def _explain_no_speed(device: api.DeviceResult, peers: Sequence[api.DeviceResult
     if any(result.durations_ns and not busy_reason(peer) for peer in peers for result in peer.cases):
         reason = "the cases that its peers ran are too short to time"
     else:
-        reason = "no idle device of the same model and software ran with it"
+        reason = "no idle device of the same model and software ran with it and gave right outputs"
     yield _Finding(api.DEVICE_VERDICT_HEALTHY, f"Its speed is not judged: {reason}.")
 
 

@@ -108,3 +108,28 @@ def test_noise_blames_no_healthy_device_and_hides_no_doubling(noise):
         found = judged(*(device(factor * (1 + random.exponential(noise, (6, 10)))) for factor in factors))
         assert word(found[0]) == "slow"
         assert {word(result) for result in found[1:]} <= {"healthy", "inconclusive"}
+
+
+def drifting(times_ms):
+    result, accuracy = device(times_ms)
+    result.cases[0].drift_ratio = 1
+    return result, accuracy
+
+
+QUICK = (0.25,) * 3
+
+
+@pytest.mark.parametrize(
+    "untrusted",
+    [device(QUICK, accuracy=ONE_OFF), device(QUICK, accuracy=ROUNDED), device(QUICK, accuracy=None), drifting(QUICK)],
+)
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_device_whose_output_is_not_right_sets_no_pace(untrusted, count):
+    found = judged(device(), device(), *[untrusted] * count)
+    assert [(word(result), result.time_ratio) for result in found[:2]] == [("healthy", 1)] * 2
+    assert "speed is not judged" in judged(device(), untrusted)[0].summary
+
+
+def test_an_error_that_all_share_hides_no_slow_device():
+    found = judged(device(SLOW, accuracy=ONE_OFF), device(accuracy=ONE_OFF), device(accuracy=ONE_OFF))
+    assert [word(result) for result in found] == ["slow", "inconclusive", "inconclusive"]
