@@ -13,13 +13,22 @@ from npuscope_cli.checking.running import say
 from npuscope_cli.checking.suspects import Seat, find_seats
 from npuscope_cli.mesh import open_mesh
 
+# A quarter of the largest check, which is enough to call all the others slow.
+_MOST_PEERS = 64
+
 
 @dataclass(frozen=True)
 class Selection:
     targets: Sequence[str]
     # The run whose suspects to add, if any; empty for the newest.
     run: str | None
-    peer_count: int
+    peer_count: int | None
+
+    def peers_for(self, seats: Sequence[Seat]) -> int:
+        """By default they outnumber the suspects, which may all be equally slow."""
+        if self.peer_count is not None:
+            return self.peer_count
+        return min(sum(seat.is_suspect for seat in seats) + 1, _MOST_PEERS)
 
 
 class Place(NamedTuple):
@@ -33,10 +42,11 @@ class Place(NamedTuple):
 @contextmanager
 def in_cluster(selection: Selection, server: str, tuner: str | None) -> Iterator[Place]:
     with Client.connect(server, tuner) as client:
-        request = StartCheckRequest(targets=selection.targets, peer_count=selection.peer_count)
+        request = StartCheckRequest(targets=selection.targets, peer_count=selection.peer_count or 0)
         if selection.run is not None:
             seats = _seats(client, selection.run, [node.status.name for node in client.collectors()])
             request.targets.extend(f"{seat.node}:{seat.device_id}" for seat in seats if seat.is_suspect)
+            request.peer_count = selection.peers_for(seats)
         yield Place(client, request, lambda: None)
 
 
@@ -49,7 +59,7 @@ def on_this_machine(selection: Selection, data_dir: Path | None) -> Iterator[Pla
     if selection.run is not None:
         with open_mesh(data_dir, must_exist=True) as mesh:
             seats = _seats(mesh.client, selection.run, [local_node()])
-        peers = [seat for seat in seats if not seat.is_suspect][: selection.peer_count]
+        peers = [seat for seat in seats if not seat.is_suspect][: selection.peers_for(seats)]
         names += [f"npu:{seat.device_id}" for seat in seats if seat.is_suspect or seat in peers]
         require_host_numbering(parse_devices(names))
     with local_checks(data_dir, parse_devices(names)) as (client, started):

@@ -152,7 +152,9 @@ def _judge_drift(cases: Sequence[api.CheckCase], device: api.DeviceResult) -> It
 def _judge_speed(cases: Sequence[api.CheckCase], paces: Sequence[Pace]) -> Iterator[_Finding]:
     needed = min(_LEAST_SLOW_CASES, len(cases))
     slow, uneven = [pace for pace in paces if pace.is_slow], [pace for pace in paces if pace.is_uneven]
-    doubtful = [pace for pace in paces if pace.looks_slow]
+    doubtful, outpaced = [pace for pace in paces if pace.looks_slow], [pace for pace in paces if pace.is_outpaced]
+    vague = [pace for pace in paces if pace.is_vague]
+    cleared = [pace for pace in paces if not (pace.looks_slow or pace.is_outpaced or pace.is_vague)]
     if len(slow) >= needed:
         yield _Finding(api.DEVICE_VERDICT_SLOW, f"{_describe_pace(cases, slow)}.")
     elif len(uneven) >= needed and len(uneven) > len(paces) / 2:
@@ -165,10 +167,20 @@ def _judge_speed(cases: Sequence[api.CheckCase], paces: Sequence[Pace]) -> Itera
     elif len(doubtful) >= needed or slow:
         sentence = f"{_describe_pace(cases, doubtful)}, but other load may explain that; check it again when idle."
         yield _Finding(api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
-    else:
-        margin = median(pace.margin for pace in paces)
-        sentence = f"No slower than its peers, to within {margin:.0%}, in {len(paces) - len(doubtful)} of {len(cases)}."
+    elif len(outpaced) >= needed:
+        yield _Finding(api.DEVICE_VERDICT_INCONCLUSIVE, _describe_lead(cases, outpaced))
+    elif len(vague) >= len(paces) / 2:
+        where = _name(cases, vague[0].result.case_index, len(vague))
+        sentence = f"In {where}, its peers' times scatter too much to judge its speed; check it again when idle."
+        yield _Finding(api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
+    elif cleared:
+        margin = median(pace.margin for pace in cleared)
+        sentence = f"No slower than its peers, to within {margin:.0%}, in {len(cleared)} of {len(cases)}."
         yield _Finding(api.DEVICE_VERDICT_HEALTHY, sentence)
+    else:
+        yield _Finding(
+            api.DEVICE_VERDICT_INCONCLUSIVE, "It kept up with its peers in no case; check it with more cases."
+        )
 
 
 def _explain_no_speed(device: api.DeviceResult, peers: Sequence[api.DeviceResult]) -> Iterator[_Finding]:
@@ -183,10 +195,21 @@ def _explain_no_speed(device: api.DeviceResult, peers: Sequence[api.DeviceResult
 
 def _describe_pace(cases: Sequence[api.CheckCase], paces: Sequence[Pace]) -> str:
     worst = max(paces, key=lambda pace: pace.time_ratio)
+    peers = "its one peer" if worst.peer_count == 1 else f"its {worst.peer_count} peers"
+    if worst.quick_count < worst.peer_count:
+        peers = f"the quickest {worst.quick_count} of {peers}"
     return (
         f"In {_name(cases, worst.result.case_index, len(paces))}, it takes {worst.time_ratio:.2f} times as long as "
-        f"{'its one peer' if worst.peer_count == 1 else f'{worst.peer_count} peers'}: "
-        f"{milliseconds(median(worst.result.durations_ns))} against {milliseconds(worst.peer_ns)}"
+        f"{peers}: {milliseconds(median(worst.result.durations_ns))} against {milliseconds(worst.peer_ns)}"
+    )
+
+
+def _describe_lead(cases: Sequence[api.CheckCase], paces: Sequence[Pace]) -> str:
+    worst = max(paces, key=lambda pace: median(pace.result.durations_ns) / pace.quickest_ns)
+    return (
+        f"In {_name(cases, worst.result.case_index, len(paces))}, it takes "
+        f"{milliseconds(median(worst.result.durations_ns))} against its quickest peer's "
+        f"{milliseconds(worst.quickest_ns)}, but too few peers are that quick to call it slow; check it with others."
     )
 
 

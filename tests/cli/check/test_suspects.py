@@ -1,8 +1,12 @@
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import pytest
 
 from npuscope.errors import NotFoundError
 from npuscope.v1.parser_pb2 import Capture
-from npuscope_cli.checking.suspects import place_ranks
+from npuscope_cli.checking import places
+from npuscope_cli.checking.suspects import Seat, place_ranks
 from tests.support.checks import verdicts, with_faults, write_job_with_a_slow_rank
 from tests.support.command_line import command
 from tests.support.mesh import SLOW_RANK
@@ -51,3 +55,14 @@ def test_without_a_server_a_suspect_is_checked_on_its_own_machine(pytorch, small
     check = command(*arguments).json
     assert [device["device"] for device in check["devices"]] == ["npu:0", "npu:2"]
     assert verdicts(check) == ["healthy", "slow"]
+
+
+@pytest.mark.parametrize(
+    ("suspect_count", "asked", "peer_count"), [(0, None, 0), (1, None, 2), (3, None, 4), (3, 0, 0), (150, None, 64)]
+)
+def test_peers_outnumber_the_suspects_unless_their_number_is_given(monkeypatch, suspect_count, asked, peer_count):
+    seats = [Seat(rank, "a", rank, rank < suspect_count, is_by_sender=False) for rank in range(200)]
+    monkeypatch.setattr(places, "find_seats", lambda *_: seats)
+    monkeypatch.setattr(places.Client, "connect", lambda *_: nullcontext(SimpleNamespace(collectors=list)))
+    with places.in_cluster(places.Selection([], "" if suspect_count else None, asked), "unused", None) as place:
+        assert place.request.peer_count == peer_count

@@ -43,19 +43,22 @@ HUNG = api.DeviceStop(reason="It hung", unreachable=True)
     ("devices", "verdict", "says"),
     [
         ([device(SLOW), device()], "slow", "1.30 times as long as its one peer: 1.3 ms against 1 ms"),
-        ([device(SLOW), device(SLOW), device(), device(), device()], "slow", "4 peers"),
+        ([device(SLOW), device(SLOW), device(), device(), device()], "slow", "the quickest 3 of its 4 peers"),
         ([device((1.08,) * 3), device()], "healthy", "to within 10%"),
         ([device(SLOW, name="cpu:0"), device(name="cpu:1")], "healthy", "to within 50%"),
         ([device(SLOW)], "healthy", "speed is not judged"),
         ([device(SLOW), device(model="910C")], "healthy", "no idle device of the same model"),
         ([device(SLOW), device(busy="a job")], "healthy", "no idle device of the same model"),
         ([device(SLOW, busy="a job"), device()], "inconclusive", "It was busy: a job."),
-        ([device(SLOW), device((0.8, 1, 1.2))], "healthy", "to within 60%"),
+        ([device((1.2,) * 3), device((0.92, 1, 1.08))], "healthy", "to within 24%"),
+        ([device((1.2,) * 3), device((0.8, 1, 1.2))], "inconclusive", "times scatter too much"),
+        ([device(), device((1, 2, 3))], "healthy", "to within 10%"),
         ([device((1, 1.3, 1.3)), device()], "inconclusive", "other load may explain"),
         ([device([SLOW] + [(1, 1, 1)] * 5), device()], "inconclusive", "In add 1x16 fp32, it takes 1.30"),
         ([device((0.02,) * 3), device((0.01,) * 3)], "healthy", "too short to time"),
         ([device((1, 2, 3)), device()], "unstable", "varies from 1 ms to 3 ms"),
-        ([device((1, 2, 3)), device((1, 2, 3))], "healthy", "No slower"),
+        ([device((1, 2, 3)), device((1, 2, 3))], "inconclusive", "times scatter too much"),
+        ([device((1, 2, 3))] * 3 + [device()] * 2, "unstable", "varies from 1 ms to 3 ms"),
         ([device(accuracy=ONE_OFF), device()], "wrong", "at worst 2 for 1: an error of 0.5, where 0.0001 passes"),
         ([device(accuracy=ONE_OFF, stop=HUNG)], "wrong", "It hung."),
         ([device(accuracy=ONE_OFF), device(accuracy=ONE_OFF)], "inconclusive", "suspect the software"),
@@ -133,3 +136,35 @@ def test_a_device_whose_output_is_not_right_sets_no_pace(untrusted, count):
 def test_an_error_that_all_share_hides_no_slow_device():
     found = judged(device(SLOW, accuracy=ONE_OFF), device(accuracy=ONE_OFF), device(accuracy=ONE_OFF))
     assert [word(result) for result in found] == ["slow", "inconclusive", "inconclusive"]
+
+
+@pytest.mark.parametrize(
+    ("slow_count", "quick_count", "factor", "verdict"),
+    [
+        (3, 2, 1.5, "slow"),
+        (3, 2, 3, "slow"),
+        (4, 2, 2, "slow"),
+        (6, 2, 1.2, "slow"),
+        (2, 1, 1.2, "inconclusive"),
+        (7, 1, 3, "inconclusive"),
+        (30, 2, 1.5, "inconclusive"),
+        (7, 1, 1.15, "healthy"),
+        (30, 2, 1.15, "healthy"),
+    ],
+)
+def test_slow_devices_do_not_clear_each_other_nor_does_a_lucky_one_condemn_them(
+    slow_count, quick_count, factor, verdict
+):
+    found = judged(*[device((factor,) * 3)] * slow_count, *[device()] * quick_count)
+    assert [word(result) for result in found] == [verdict] * slow_count + ["healthy"] * quick_count
+
+
+def test_devices_that_are_slow_by_different_amounts_are_no_noise():
+    found = judged(*(device((factor,) * 3) for factor in (1, 1, 1.5, 2, 3)))
+    assert [word(result) for result in found] == ["healthy"] * 2 + ["slow"] * 3
+    assert [result.time_ratio for result in found[2:]] == [1.5, 2, 3]
+
+
+def test_an_even_spread_of_speeds_blames_no_device():
+    found = judged(*(device((factor,) * 3) for factor in np.linspace(0.93, 1.07, 16)))
+    assert {word(result) for result in found} == {"healthy"}

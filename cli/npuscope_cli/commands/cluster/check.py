@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_PEERS_OF_SUSPECTS = 2
 _CASES, _EARLIER = "Cases", "Earlier checks"
 
 
@@ -28,7 +27,9 @@ def check(
     suspects: Annotated[bool, typer.Option("--suspects", help="Add the ranks that compute slowly in --run.")] = False,
     peers: Annotated[
         int | None,
-        typer.Option(min=0, max=255, help="More devices, to compare speed with.", show_default="2 for suspects"),
+        typer.Option(
+            min=0, max=255, help="More devices, to compare speed with.", show_default="one more than the suspects"
+        ),
     ] = None,
     allow_busy: Annotated[
         bool, typer.Option("--allow-busy", help="Run beside a job, which may slow it or exhaust its memory.")
@@ -71,9 +72,7 @@ def check(
     if print_cases and not from_run:
         typer.echo(write_cases(chosen), nl=False)
         return
-    selection = Selection(
-        targets or [], run if suspects else None, _PEERS_OF_SUSPECTS * suspects if peers is None else peers
-    )
+    selection = Selection(targets or [], run if suspects else None, peers)
     place = in_cluster(selection, server, tuner) if server and not local else on_this_machine(selection, data_dir)
     with place as (client, request, started):
         chosen = _cases_of_run(client, run) if from_run else chosen
