@@ -1,15 +1,15 @@
 """From accuracy and speed to a verdict. A device is blamed only where nothing else explains the result."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from math import isinf
 from statistics import median
 
 from npuscope.check.accuracy import Accuracy
 from npuscope.check.cases import tolerance_of
+from npuscope.check.findings import Finding, name_cases
 from npuscope.check.speed import Pace, busy_reason, compare_speed, peers_of
+from npuscope.check.speed_findings import judge_times
 from npuscope.v1 import check_pb2 as api
-from npuscope.wording import milliseconds
 
 # By node and device, then by the case's index. A case that ran on other inputs than the reference's has none.
 Accuracies = Mapping[tuple[str, str], Mapping[int, Accuracy]]
@@ -22,16 +22,8 @@ _GRAVEST_FIRST = (
     api.DEVICE_VERDICT_INCONCLUSIVE,
     api.DEVICE_VERDICT_HEALTHY,
 )
-# One slow case may be a moment's disturbance.
-_LEAST_SLOW_CASES = 2
 # Two right outputs can lie on either side of the reference.
 _DRIFT_MULTIPLE = 2
-
-
-@dataclass(frozen=True)
-class _Finding:
-    verdict: "api.DeviceVerdict.ValueType"
-    sentence: str
 
 
 def judge(check: api.Check, accuracies: Accuracies) -> None:
@@ -47,10 +39,10 @@ def judge(check: api.Check, accuracies: Accuracies) -> None:
             *_judge_skips(cases, device, peers, has_outputs=bool(own)),
             *_judge_accuracy(cases, own, [accuracies[peer.node, peer.device] for peer in peers]),
             *_judge_drift(cases, device),
-            *(_judge_speed(cases, paces) if paces else _explain_no_speed(device, rivals)),
+            *judge_times(cases, device, rivals, paces),
         ]
         if (reason := busy_reason(device)) and reason not in device.stop.reason:
-            findings.append(_Finding(api.DEVICE_VERDICT_HEALTHY, f"It was busy: {reason}."))
+            findings.append(Finding(api.DEVICE_VERDICT_HEALTHY, f"It was busy: {reason}."))
         findings.sort(key=lambda finding: _GRAVEST_FIRST.index(finding.verdict))
         device.verdict = findings[0].verdict
         device.summary = " ".join(finding.sentence for finding in findings)
@@ -84,18 +76,18 @@ def _record_figures(device: api.DeviceResult, own: Mapping[int, Accuracy], paces
         device.time_ratio = median(pace.time_ratio for pace in paces)
 
 
-def _judge_completeness(device: api.DeviceResult, own: Mapping[int, Accuracy]) -> Iterator[_Finding]:
+def _judge_completeness(device: api.DeviceResult, own: Mapping[int, Accuracy]) -> Iterator[Finding]:
     if device.HasField("stop"):
         verdict = api.DEVICE_VERDICT_UNREACHABLE if device.stop.unreachable else api.DEVICE_VERDICT_INCONCLUSIVE
-        yield _Finding(verdict, f"{device.stop.reason.rstrip('.')}.")
+        yield Finding(verdict, f"{device.stop.reason.rstrip('.')}.")
     if any(not result.skip_reason and result.case_index not in own for result in device.cases):
         sentence = "Its inputs differ from the reference's: run one version of npuscope on the node and the workers."
-        yield _Finding(api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
+        yield Finding(api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
 
 
 def _judge_skips(
     cases: Sequence[api.CheckCase], device: api.DeviceResult, peers: Sequence[api.DeviceResult], *, has_outputs: bool
-) -> Iterator[_Finding]:
+) -> Iterator[Finding]:
     run_by_peers = {result.case_index for peer in peers for result in peer.cases if not result.skip_reason}
     groups: dict[tuple[str, bool], list[api.CaseResult]] = {}
     for result in device.cases:
@@ -103,30 +95,30 @@ def _judge_skips(
             should_run = result.unsupported and result.case_index in run_by_peers
             groups.setdefault((result.skip_reason, should_run), []).append(result)
     for (reason, should_run), skipped in groups.items():
-        sentence = f"It did not run {_name(cases, skipped[0].case_index, len(skipped))}: {reason}."
+        sentence = f"It did not run {name_cases(cases, skipped[0].case_index, len(skipped))}: {reason}."
         if should_run:
             sentence += " A device of the same model and software ran it, so compare their drivers and firmware."
         is_excused = has_outputs and skipped[0].unsupported and not should_run
-        yield _Finding(api.DEVICE_VERDICT_HEALTHY if is_excused else api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
+        yield Finding(api.DEVICE_VERDICT_HEALTHY if is_excused else api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
 
 
 def _judge_accuracy(
     cases: Sequence[api.CheckCase], own: Mapping[int, Accuracy], peers: Sequence[Mapping[int, Accuracy]]
-) -> Iterator[_Finding]:
+) -> Iterator[Finding]:
     off = sorted((index for index in own if own[index].wrong_count), key=lambda index: -own[index].error_ratio)
     if own and not off:
-        yield _Finding(api.DEVICE_VERDICT_HEALTHY, f"Right in {len(own)} of {len(cases)} cases.")
+        yield Finding(api.DEVICE_VERDICT_HEALTHY, f"Right in {len(own)} of {len(cases)} cases.")
     by_excuse: dict[str, list[int]] = {}
     for index in off:
         by_excuse.setdefault(_excuse(own[index], [peer[index] for peer in peers if index in peer]), []).append(index)
     for excuse, (index, *others) in by_excuse.items():
         worst = own[index]
         sentence = (
-            f"In {_name(cases, index, 1 + len(others))}, {worst.wrong_count:,} of {worst.value_count:,} values "
+            f"In {name_cases(cases, index, 1 + len(others))}, {worst.wrong_count:,} of {worst.value_count:,} values "
             f"{'is' if worst.wrong_count == 1 else 'are'} off, at worst {worst.found:.6g} for {worst.expected:.6g}: "
             f"an error of {_size(worst.error_ratio)}, where {tolerance_of(cases[index]):.2g} passes.{excuse}"
         )
-        yield _Finding(api.DEVICE_VERDICT_INCONCLUSIVE if excuse else api.DEVICE_VERDICT_WRONG, sentence)
+        yield Finding(api.DEVICE_VERDICT_INCONCLUSIVE if excuse else api.DEVICE_VERDICT_WRONG, sentence)
 
 
 def _excuse(accuracy: Accuracy, peers: Sequence[Accuracy]) -> str:
@@ -141,80 +133,12 @@ def _drifting(cases: Sequence[api.CheckCase], device: api.DeviceResult) -> list[
     return [each for each in device.cases if each.drift_ratio > _DRIFT_MULTIPLE * tolerance_of(cases[each.case_index])]
 
 
-def _judge_drift(cases: Sequence[api.CheckCase], device: api.DeviceResult) -> Iterator[_Finding]:
+def _judge_drift(cases: Sequence[api.CheckCase], device: api.DeviceResult) -> Iterator[Finding]:
     if drifting := _drifting(cases, device):
         worst = max(drifting, key=lambda result: result.drift_ratio)
-        where = _name(cases, worst.case_index, len(drifting))
+        where = name_cases(cases, worst.case_index, len(drifting))
         sentence = f"In {where}, repeats on the same input differ by an error of {_size(worst.drift_ratio)}."
-        yield _Finding(api.DEVICE_VERDICT_UNSTABLE, sentence)
-
-
-def _judge_speed(cases: Sequence[api.CheckCase], paces: Sequence[Pace]) -> Iterator[_Finding]:
-    needed = min(_LEAST_SLOW_CASES, len(cases))
-    slow, uneven = [pace for pace in paces if pace.is_slow], [pace for pace in paces if pace.is_uneven]
-    doubtful, outpaced = [pace for pace in paces if pace.looks_slow], [pace for pace in paces if pace.is_outpaced]
-    vague = [pace for pace in paces if pace.is_vague]
-    cleared = [pace for pace in paces if not (pace.looks_slow or pace.is_outpaced or pace.is_vague)]
-    if len(slow) >= needed:
-        yield _Finding(api.DEVICE_VERDICT_SLOW, f"{_describe_pace(cases, slow)}.")
-    elif len(uneven) >= needed and len(uneven) > len(paces) / 2:
-        times = uneven[0].result.durations_ns
-        sentence = (
-            f"In {_name(cases, uneven[0].result.case_index, len(uneven))}, its time varies from "
-            f"{milliseconds(min(times))} to {milliseconds(max(times))}, while its peers' is even."
-        )
-        yield _Finding(api.DEVICE_VERDICT_UNSTABLE, sentence)
-    elif len(doubtful) >= needed or slow:
-        sentence = f"{_describe_pace(cases, doubtful)}, but other load may explain that; check it again when idle."
-        yield _Finding(api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
-    elif len(outpaced) >= needed:
-        yield _Finding(api.DEVICE_VERDICT_INCONCLUSIVE, _describe_lead(cases, outpaced))
-    elif len(vague) >= len(paces) / 2:
-        where = _name(cases, vague[0].result.case_index, len(vague))
-        sentence = f"In {where}, its peers' times scatter too much to judge its speed; check it again when idle."
-        yield _Finding(api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
-    elif cleared:
-        margin = median(pace.margin for pace in cleared)
-        sentence = f"No slower than its peers, to within {margin:.0%}, in {len(cleared)} of {len(cases)}."
-        yield _Finding(api.DEVICE_VERDICT_HEALTHY, sentence)
-    else:
-        yield _Finding(
-            api.DEVICE_VERDICT_INCONCLUSIVE, "It kept up with its peers in no case; check it with more cases."
-        )
-
-
-def _explain_no_speed(device: api.DeviceResult, peers: Sequence[api.DeviceResult]) -> Iterator[_Finding]:
-    if not any(result.durations_ns for result in device.cases):
-        return
-    if any(result.durations_ns and not busy_reason(peer) for peer in peers for result in peer.cases):
-        reason = "the cases that its peers ran are too short to time"
-    else:
-        reason = "no idle device of the same model and software ran with it and gave right outputs"
-    yield _Finding(api.DEVICE_VERDICT_HEALTHY, f"Its speed is not judged: {reason}.")
-
-
-def _describe_pace(cases: Sequence[api.CheckCase], paces: Sequence[Pace]) -> str:
-    worst = max(paces, key=lambda pace: pace.time_ratio)
-    peers = "its one peer" if worst.peer_count == 1 else f"its {worst.peer_count} peers"
-    if worst.quick_count < worst.peer_count:
-        peers = f"the quickest {worst.quick_count} of {peers}"
-    return (
-        f"In {_name(cases, worst.result.case_index, len(paces))}, it takes {worst.time_ratio:.2f} times as long as "
-        f"{peers}: {milliseconds(median(worst.result.durations_ns))} against {milliseconds(worst.peer_ns)}"
-    )
-
-
-def _describe_lead(cases: Sequence[api.CheckCase], paces: Sequence[Pace]) -> str:
-    worst = max(paces, key=lambda pace: median(pace.result.durations_ns) / pace.quickest_ns)
-    return (
-        f"In {_name(cases, worst.result.case_index, len(paces))}, it takes "
-        f"{milliseconds(median(worst.result.durations_ns))} against its quickest peer's "
-        f"{milliseconds(worst.quickest_ns)}, but too few peers are that quick to call it slow; check it with others."
-    )
-
-
-def _name(cases: Sequence[api.CheckCase], index: int, count: int) -> str:
-    return cases[index].name + (f" (one of {count} such cases)" if count > 1 else "")
+        yield Finding(api.DEVICE_VERDICT_UNSTABLE, sentence)
 
 
 def _size(error_ratio: float) -> str:

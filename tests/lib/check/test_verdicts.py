@@ -168,3 +168,41 @@ def test_devices_that_are_slow_by_different_amounts_are_no_noise():
 def test_an_even_spread_of_speeds_blames_no_device():
     found = judged(*(device((factor,) * 3) for factor in np.linspace(0.93, 1.07, 16)))
     assert {word(result) for result in found} == {"healthy"}
+
+
+EVEN = (4,) * 9 + (5,)
+THROTTLED = (40, 40, 40, 4, 4, 4, 4, 4, 4, 5)
+ONE_STALL = (40, *EVEN[1:])
+
+
+@pytest.mark.parametrize(
+    ("devices", "verdict"),
+    [
+        ([device(THROTTLED), device(EVEN), device(EVEN)], "unstable"),
+        ([device(THROTTLED)] * 3 + [device(EVEN)] * 2, "unstable"),
+        ([device(THROTTLED), device([ONE_STALL] + [EVEN] * 5)], "unstable"),
+        ([device(THROTTLED), device(THROTTLED), device(EVEN)], "inconclusive"),
+        ([device([THROTTLED] * 2 + [EVEN] * 4), device(EVEN)], "inconclusive"),
+        ([device(ONE_STALL), device(EVEN)], "inconclusive"),
+        ([device((7, 7, *EVEN[2:])), device(EVEN)], "inconclusive"),
+        ([device(THROTTLED, busy="a job"), device(EVEN)], "inconclusive"),
+        ([device(THROTTLED, name="cpu:0"), device(EVEN, name="cpu:1")], "inconclusive"),
+        ([device([THROTTLED] + [EVEN] * 5), device(EVEN)], "healthy"),
+        ([device([ONE_STALL] * 2 + [EVEN] * 4), device(EVEN)], "healthy"),
+        ([device((9, 9, *EVEN[2:]), name="cpu:0"), device(EVEN, name="cpu:1")], "healthy"),
+        ([device(THROTTLED), device(ONE_STALL), device(THROTTLED)], "healthy"),
+    ],
+)
+def test_stalls_count_if_they_recur_and_spare_the_peers(devices, verdict):
+    first = judged(*devices)[0]
+    assert word(first) == verdict
+    assert ("repeats stall" in first.summary) == (verdict != "healthy")
+    assert ("No slower" in first.summary) == (verdict == "healthy")
+
+
+@pytest.mark.parametrize("chance", [0.02, 0.1, 0.25])
+def test_a_host_that_stalls_every_device_now_and_then_fails_none(chance):
+    random = np.random.default_rng(5)
+    for _ in range(50):
+        found = judged(*(device(np.where(random.random((6, 10)) < chance, 40, 4)) for _ in range(4)))
+        assert {word(result) for result in found} <= {"healthy", "inconclusive"}
