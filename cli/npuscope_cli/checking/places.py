@@ -45,7 +45,7 @@ def in_cluster(selection: Selection, server: str, tuner: str | None) -> Iterator
         request = StartCheckRequest(targets=selection.targets, peer_count=selection.peer_count or 0)
         if selection.run is not None:
             seats = _seats(client, selection.run, [node.status.name for node in client.collectors()])
-            request.targets.extend(f"{seat.node}:{seat.device_id}" for seat in seats if seat.is_suspect)
+            request.suspects.extend(f"{seat.node}:{seat.device_id}" for seat in seats if seat.is_suspect)
             request.peer_count = selection.peers_for(seats)
         yield Place(client, request, lambda: None)
 
@@ -55,15 +55,16 @@ def on_this_machine(selection: Selection, data_dir: Path | None) -> Iterator[Pla
     # Imported here, as a check in a cluster has no use for the store.
     from npuscope_cli.checking.local import local_checks, local_node
 
-    names = list(selection.targets)
+    names, suspects = list(selection.targets), []
     if selection.run is not None:
         with open_mesh(data_dir, must_exist=True) as mesh:
             seats = _seats(mesh.client, selection.run, [local_node()])
         peers = [seat for seat in seats if not seat.is_suspect][: selection.peers_for(seats)]
         names += [f"npu:{seat.device_id}" for seat in seats if seat.is_suspect or seat in peers]
+        suspects = [f"{local_node()}:npu:{seat.device_id}" for seat in seats if seat.is_suspect]
         require_host_numbering(parse_devices(names))
     with local_checks(data_dir, parse_devices(names)) as (client, started):
-        yield Place(client, StartCheckRequest(targets=[local_node()]), started.set)
+        yield Place(client, StartCheckRequest(targets=[local_node()], suspects=suspects), started.set)
 
 
 def _seats(client: Client, run: str, nodes: Collection[str]) -> list[Seat]:

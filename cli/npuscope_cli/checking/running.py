@@ -34,7 +34,8 @@ def run_check(client: Client, request: api.StartCheckRequest, started: Callable[
         typer.confirm("Go on?", abort=True, err=True)
     # Exactly the devices that were announced.
     targets = [f"{device.node}:{device.device}" for device in check.devices]
-    check = client.checks.StartCheck(api.StartCheckRequest(targets=targets, plan=check.plan)).check
+    suspects = [target for target, device in zip(targets, check.devices, strict=True) if device.suspect]
+    check = client.checks.StartCheck(api.StartCheckRequest(targets=targets, suspects=suspects, plan=check.plan)).check
     try:
         started()
         say(f"Started check {check.id}.")

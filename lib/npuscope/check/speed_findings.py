@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from npuscope.check.findings import Finding, name_cases
-from npuscope.check.speed import Pace, busy_reason
+from npuscope.check.speed import Pace, busy_reason, compare_speed
 from npuscope.check.stalls import Stalls, find_stalls, stalls_of
 from npuscope.v1 import check_pb2 as api
 from npuscope.wording import milliseconds
@@ -16,6 +16,10 @@ _LEAST_SLOW_CASES = 2
 def judge_times(
     cases: Sequence[api.CheckCase], device: api.DeviceResult, peers: Sequence[api.DeviceResult], paces: Sequence[Pace]
 ) -> Iterator[Finding]:
+    unsuspected = [peer for peer in peers if not peer.suspect]
+    if device.suspect and _is_timed(device) and not any(compare_speed(device, unsuspected)):
+        sentence = "It is suspected of being slow, and could be timed against no idle device that is not; add one."
+        yield Finding(api.DEVICE_VERDICT_INCONCLUSIVE, sentence)
     if not paces:
         yield from _explain_no_speed(device, peers)
         return
@@ -74,8 +78,12 @@ def _judge_speed(cases: Sequence[api.CheckCase], paces: Sequence[Pace], needed: 
         )
 
 
+def _is_timed(device: api.DeviceResult) -> bool:
+    return any(result.durations_ns for result in device.cases)
+
+
 def _explain_no_speed(device: api.DeviceResult, peers: Sequence[api.DeviceResult]) -> Iterator[Finding]:
-    if not any(result.durations_ns for result in device.cases):
+    if not _is_timed(device):
         return
     if any(result.durations_ns and not busy_reason(peer) for peer in peers for result in peer.cases):
         reason = "the cases that its peers ran are too short to time"

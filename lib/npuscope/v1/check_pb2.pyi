@@ -250,6 +250,7 @@ class DeviceResult(_message.Message):
     FACTS_FIELD_NUMBER: _builtins.int
     STOP_FIELD_NUMBER: _builtins.int
     CASES_FIELD_NUMBER: _builtins.int
+    SUSPECT_FIELD_NUMBER: _builtins.int
     node: _builtins.str
     """The collector's name."""
     device: _builtins.str
@@ -260,6 +261,8 @@ class DeviceResult(_message.Message):
     """The evidence, and what was not judged."""
     time_ratio: _builtins.float
     """Its time over its peers': in its slowest case if it is slow, else in the median one. Absent if not compared."""
+    suspect: _builtins.bool
+    """Whether the request named it among its suspects."""
     @_builtins.property
     def facts(self) -> Global___DeviceFacts:
         """Absent if the device was never opened."""
@@ -283,10 +286,11 @@ class DeviceResult(_message.Message):
         facts: Global___DeviceFacts | None = ...,
         stop: Global___DeviceStop | None = ...,
         cases: _abc.Iterable[Global___CaseResult] | None = ...,
+        suspect: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_time_ratio", b"_time_ratio", "facts", b"facts", "stop", b"stop", "time_ratio", b"time_ratio"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_ratio", b"_time_ratio", "cases", b"cases", "device", b"device", "facts", b"facts", "node", b"node", "stop", b"stop", "summary", b"summary", "time_ratio", b"time_ratio", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_ratio", b"_time_ratio", "cases", b"cases", "device", b"device", "facts", b"facts", "node", b"node", "stop", b"stop", "summary", b"summary", "suspect", b"suspect", "time_ratio", b"time_ratio", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__time_ratio: _TypeAlias = _typing.Literal["time_ratio"]  # noqa: Y015
     _WhichOneofArgType__time_ratio: _TypeAlias = _typing.Literal["_time_ratio", b"_time_ratio"]  # noqa: Y015
@@ -457,6 +461,7 @@ class StartCheckRequest(_message.Message):
     PLAN_FIELD_NUMBER: _builtins.int
     PEER_COUNT_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    SUSPECTS_FIELD_NUMBER: _builtins.int
     peer_count: _builtins.int
     """Further devices to compare speed with, from the same nodes first."""
     validate_only: _builtins.bool
@@ -469,6 +474,10 @@ class StartCheckRequest(_message.Message):
     def plan(self) -> Global___CheckPlan:
         """What to run."""
 
+    @_builtins.property
+    def suspects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More targets, thought to be slow. One is healthy only if it keeps up with a device that is not among them."""
+
     def __init__(
         self,
         *,
@@ -476,10 +485,11 @@ class StartCheckRequest(_message.Message):
         plan: Global___CheckPlan | None = ...,
         peer_count: _builtins.int = ...,
         validate_only: _builtins.bool = ...,
+        suspects: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["peer_count", b"peer_count", "plan", b"plan", "targets", b"targets", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["peer_count", b"peer_count", "plan", b"plan", "suspects", b"suspects", "targets", b"targets", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

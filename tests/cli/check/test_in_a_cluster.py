@@ -39,6 +39,7 @@ def test_two_collectors_and_celery_workers_confirm_a_suspect(pytorch, start, val
     assert f"This will use cpu:{SLOW_RANK} of node000; cpu:0, cpu:1, cpu:2 of other" in printed.stderr
     assert verdicts(printed.json) == ["slow", "healthy", "wrong", "unreachable"]
     assert printed.json["devices"][0]["time_ratio"] == 2
+    assert [device["suspect"] for device in printed.json["devices"]] == [True, False, False, False]
     assert printed.json["devices"][2]["facts"]["queue"] == f"{other.address}@device_run_1"
     assert json.loads(check("--show", printed.json["id"], "--json").stdout) == printed.json
     server.wait_until(lambda: not files_left(tmp_path))

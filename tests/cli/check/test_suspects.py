@@ -55,6 +55,7 @@ def test_without_a_server_a_suspect_is_checked_on_its_own_machine(pytorch, small
     check = command(*arguments).json
     assert [device["device"] for device in check["devices"]] == ["npu:0", "npu:2"]
     assert verdicts(check) == ["healthy", "slow"]
+    assert [device["suspect"] for device in check["devices"]] == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -206,3 +206,17 @@ def test_a_host_that_stalls_every_device_now_and_then_fails_none(chance):
     for _ in range(50):
         found = judged(*(device(np.where(random.random((6, 10)) < chance, 40, 4)) for _ in range(4)))
         assert {word(result) for result in found} <= {"healthy", "inconclusive"}
+
+
+@pytest.mark.parametrize(
+    ("others", "verdict"),
+    [
+        ([], "inconclusive"),
+        ([device(suspect=True)] * 2, "inconclusive"),
+        ([device(suspect=True), device(busy="a job"), device(accuracy=ONE_OFF)], "inconclusive"),
+        ([device(suspect=True), device()], "healthy"),
+        ([device(QUICK, suspect=True)], "slow"),
+    ],
+)
+def test_only_a_device_that_is_no_suspect_clears_one(others, verdict):
+    assert word(judged(device(suspect=True), *others)[0]) == verdict

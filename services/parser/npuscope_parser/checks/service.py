@@ -55,9 +55,7 @@ def _start(
         plan.cases.extend(default_cases())
     validate_plan(plan)
     with store.database.reading() as connection:
-        check = api.Check(
-            plan=plan, devices=choose_devices(find_nodes(connection), request.targets, request.peer_count)
-        )
+        check = api.Check(plan=plan, devices=choose_devices(find_nodes(connection), request))
     if idle := [task.role.name for task in CENTRAL_TASKS if not runner.capacity(task.role)]:
         raise UnavailableError(f"a check needs workers that are not running: npuscope worker {' '.join(idle)}")
     if not request.validate_only:

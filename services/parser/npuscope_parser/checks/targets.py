@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from npuscope.errors import InvalidInputError, LimitError, NotFoundError
-from npuscope.v1.check_pb2 import DeviceResult, DeviceStop
+from npuscope.v1.check_pb2 import DeviceResult, DeviceStop, StartCheckRequest
 from npuscope.v1.nodes_pb2 import Node
 from npuscope_parser.receiving.limits import check_count, check_text
 
@@ -12,8 +12,10 @@ MOST_DEVICES = 256
 _Seat = tuple[str, str]
 
 
-def choose_devices(nodes: Sequence[Node], targets: Sequence[str], peer_count: int) -> list[DeviceResult]:
-    check_count("targets", targets, MOST_DEVICES)
+def choose_devices(nodes: Sequence[Node], request: StartCheckRequest) -> list[DeviceResult]:
+    targets, peer_count = [*request.targets, *request.suspects], request.peer_count
+    check_count("targets", request.targets, MOST_DEVICES)
+    check_count("suspects", request.suspects, MOST_DEVICES)
     if not targets or peer_count < 0:
         raise InvalidInputError("a check needs a target, and no negative count of peers")
     by_name = {node.status.name: node for node in nodes}
@@ -21,9 +23,15 @@ def choose_devices(nodes: Sequence[Node], targets: Sequence[str], peer_count: in
     seats += _peers(nodes, seats)[:peer_count]
     if len(seats) > MOST_DEVICES:
         raise LimitError(f"that is {len(seats):,} devices, and one check takes at most {MOST_DEVICES}")
+    suspects = {seat for target in request.suspects for seat in _resolve(by_name, target)}
     offline = DeviceStop(reason="Its collector is not online, so the device was not tried", unreachable=True)
     return [
-        DeviceResult(node=name, device=device, stop=None if by_name[name].state == Node.STATE_ONLINE else offline)
+        DeviceResult(
+            node=name,
+            device=device,
+            stop=None if by_name[name].state == Node.STATE_ONLINE else offline,
+            suspect=(name, device) in suspects,
+        )
         for name, device in seats
     ]
 
