@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError, NotFoundError
-from npuscope.ingesting import Ingested, Progress
-from npuscope.notes import NOTE_PREFIX, is_note
+from npuscope.runs.ingesting import Ingested, Progress
+from npuscope.runs.notes import NOTE_PREFIX, is_note
 from npuscope.store.settings import StoreSettings, default_data_dir
 from npuscope_cli.output import printable
 from npuscope_cli.progress import progress_bar

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from npuscope.run_names import RUN_NAME_RULE, is_run_name
+from npuscope.runs.names import RUN_NAME_RULE, is_run_name
 
 
 class Lang(enum.StrEnum):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from npuscope.notes import NOTE_PREFIX, is_note
+from npuscope.runs.notes import NOTE_PREFIX, is_note
 from npuscope.v1.run_pb2 import Problem, Skipped
 from npuscope_cli.report.words import Words
 

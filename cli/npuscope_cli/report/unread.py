@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from npuscope.client import Client
-from npuscope.ingesting import Ingested
-from npuscope.notes import is_superseded
+from npuscope.runs.ingesting import Ingested
+from npuscope.runs.notes import is_superseded
 from npuscope.v1.parser_pb2 import GetRunRequest, GetRunResponse
 from npuscope.v1.run_pb2 import Problem
 

@@ -83,7 +83,7 @@ def _sync(path: Path) -> None:
 def open_files(settings: StoreSettings) -> Files:
     if settings.s3:
         require_cluster_extra("S3_URL", "boto3")
-        from npuscope.store.s3 import open_s3
+        from npuscope.store.bucket.s3 import open_s3
 
         return open_s3(settings.s3, settings.data_dir / "cache")
     return LocalFiles(settings.data_dir / "files", durable=settings.durable)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from npuscope.captures.discovery import Capture
 from npuscope.captures.manifest import capture_digest, describe_files
-from npuscope.ingesting import Inventory
+from npuscope.runs.ingesting import Inventory
 from npuscope.workers.roles import usable_cpus
 from npuscope_parser.helpers import Helpers
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from npuscope.captures.discovery import Capture
 from npuscope.captures.kinds import plain_name
 from npuscope.errors import UnavailableError
-from npuscope.ingesting import Ingested, Progress, as_text
+from npuscope.runs.ingesting import Ingested, Progress, as_text
 from npuscope.store.schema import captures
 from npuscope.store.store import Store
 from npuscope.store.table_files import lacks_files

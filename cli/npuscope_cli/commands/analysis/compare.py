@@ -56,7 +56,7 @@ def compare(
     advisor: AdvisorOption = None,
 ) -> None:
     """Say what changed from one run, or rank, to another."""
-    from npuscope.ingesting import as_text
+    from npuscope.runs.ingesting import as_text
     from npuscope.v1.compare_pb2 import GetComparisonRequest, Selection
     from npuscope_cli.mesh import open_mesh
     from npuscope_cli.output import print_json

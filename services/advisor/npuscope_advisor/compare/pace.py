@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from math import isclose
 
-from npuscope.notes import is_note
+from npuscope.runs.notes import is_note
 from npuscope.v1.compare_pb2 import Change
 from npuscope.wording import rank_list
 from npuscope_advisor.compare.changes import change

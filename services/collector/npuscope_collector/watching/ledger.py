@@ -4,7 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from npuscope.errors import InvalidInputError
-from npuscope.ingesting import as_text
+from npuscope.runs.ingesting import as_text
 
 
 class Ledger:

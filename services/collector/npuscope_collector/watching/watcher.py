@@ -11,7 +11,7 @@ from prometheus_client import Counter, Gauge
 
 from npuscope.captures.discovery import Capture, Search, find_captures
 from npuscope.errors import InvalidInputError, NotFoundError
-from npuscope.ingesting import as_text
+from npuscope.runs.ingesting import as_text
 from npuscope_collector.deletion import delete_shipped
 from npuscope_collector.finishing import fingerprint, unfinished_reason
 from npuscope_collector.settings import CollectorSettings

@@ -6,7 +6,7 @@ import numpy as np
 
 from npuscope.check.accuracy import Accuracy, measure_accuracy
 from npuscope.check.datasets import compute_reference, create_inputs, hash_inputs
-from npuscope.check.verdicts import judge
+from npuscope.check.judging.verdicts import judge
 from npuscope.store.files import open_files
 from npuscope.store.settings import StoreSettings
 from npuscope.v1.check_pb2 import CaseOutput, Check, CheckCase

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from npuscope.errors import InvalidInputError, LimitError, NotFoundError
 from npuscope.rpc.paging import select_page
 from npuscope.rpc.service import Handler, Service
-from npuscope.run_names import check_run_name
+from npuscope.runs.names import check_run_name
 from npuscope.store.schema import capture_orders, nodes, runs
 from npuscope.store.store import Store
 from npuscope.v1 import nodes_pb2 as api

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 
 from npuscope.errors import InvalidInputError, LimitError
-from npuscope.run_names import check_run_name
+from npuscope.runs.names import check_run_name
 from npuscope.v1 import upload_pb2 as api
 
 MOST_FILES = 20_000

@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 import sqlalchemy as sa
 
 from npuscope.errors import InvalidInputError, NotFoundError
-from npuscope.ingesting import Ingested
-from npuscope.notes import NOTE_PREFIX, OLDER_RUN_PREFIX
-from npuscope.run_names import check_run_name
+from npuscope.runs.ingesting import Ingested
+from npuscope.runs.names import check_run_name
+from npuscope.runs.notes import NOTE_PREFIX, OLDER_RUN_PREFIX
 from npuscope.store.schema import capture_rows, captures, runs, uploads
 from npuscope.store.store import Store
 from npuscope.tables.job import PROBLEMS, RANKS

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npuscope.notes import is_note
+from npuscope.runs.notes import is_note
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
 from npuscope.v1.diagnosis_pb2 import Replay

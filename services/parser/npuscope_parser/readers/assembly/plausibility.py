@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.groups import MOST_RANKS
-from npuscope.run_names import RUN_NAME_RULE, is_run_name
+from npuscope.runs.names import RUN_NAME_RULE, is_run_name
 from npuscope.store.consistency import CLOCK_SLACK_NS
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS

@@ -3,7 +3,7 @@ import pytest
 
 from npuscope.check.accuracy import Accuracy
 from npuscope.check.cases import new_case
-from npuscope.check.verdicts import judge
+from npuscope.check.judging.verdicts import judge
 from npuscope.v1 import check_pb2 as api
 
 CASES = [new_case("add", [(rows, 16)], "fp32") for rows in range(1, 7)]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from npuscope.store.cache import Cache
+from npuscope.store.bucket.cache import Cache
 
 SIZE = 1000
 
@@ -44,7 +44,7 @@ def test_files_in_use_outlive_the_limit_but_not_their_use(tmp_path):
 def test_a_killed_readers_files_are_released(tmp_path):
     program = f"""
 import os, pathlib
-from npuscope.store.cache import Cache
+from npuscope.store.bucket.cache import Cache
 cache = Cache(pathlib.Path({str(tmp_path)!r}), 1500, "source")
 with cache.holding():
     cache.fetch(["a", "b"], lambda name, file: file.write(name.encode().ljust({SIZE})))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from npuscope.check.findings import Finding, name_cases
-from npuscope.check.speed import Pace, busy_reason, compare_speed
-from npuscope.check.stalls import Stalls, find_stalls, stalls_of
+from npuscope.check.judging.findings import Finding, name_cases
+from npuscope.check.judging.speed import Pace, busy_reason, compare_speed
+from npuscope.check.judging.stalls import Stalls, find_stalls, stalls_of
 from npuscope.v1 import check_pb2 as api
 from npuscope.wording import milliseconds
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from npuscope.captures.discovery import Capture, Search, find_captures
 from npuscope.errors import InvalidInputError, NotFoundError
-from npuscope.notes import COPY_PREFIX
+from npuscope.runs.notes import COPY_PREFIX
 from npuscope.v1.run_pb2 import Problem
 
 # Called with the captures done so far and their total.

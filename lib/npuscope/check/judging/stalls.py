@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from npuscope.check.speed import UNEVEN_RATIO, Pace, busy_reason, is_cpu, margins_of, quorum
+from npuscope.check.judging.speed import UNEVEN_RATIO, Pace, busy_reason, is_cpu, margins_of, quorum
 from npuscope.v1.check_pb2 import CaseResult, DeviceResult
 
 # Chance gives a few on a busy host.

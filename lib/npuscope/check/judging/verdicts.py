@@ -6,9 +6,9 @@ from statistics import median
 
 from npuscope.check.accuracy import Accuracy
 from npuscope.check.cases import tolerance_of
-from npuscope.check.findings import Finding, name_cases
-from npuscope.check.speed import Pace, busy_reason, compare_speed, peers_of
-from npuscope.check.speed_findings import judge_times
+from npuscope.check.judging.findings import Finding, name_cases
+from npuscope.check.judging.speed import Pace, busy_reason, compare_speed, peers_of
+from npuscope.check.judging.speed_findings import judge_times
 from npuscope.v1 import check_pb2 as api
 
 # By node and device, then by the case's index. A case that ran on other inputs than the reference's has none.

@@ -4,7 +4,7 @@ from queue import SimpleQueue
 
 from npuscope.captures.manifest import describe_files
 from npuscope.errors import UnavailableError
-from npuscope.ingesting import Inventory
+from npuscope.runs.ingesting import Inventory
 
 
 def test_closing_stops_the_hashing_on_other_threads(tmp_path):

@@ -15,7 +15,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 
 from npuscope.errors import InvalidInputError, UnavailableError
-from npuscope.store.cache import PARALLEL_DOWNLOADS, Cache
+from npuscope.store.bucket.cache import PARALLEL_DOWNLOADS, Cache
 from npuscope.store.files import StoredFile
 from npuscope.store.settings import S3Settings
 

@@ -1,0 +1,1 @@
+"""Turns the devices' results into verdicts."""

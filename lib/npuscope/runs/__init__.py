@@ -1,0 +1,1 @@
+"""What the command line and the services share about making a run."""
