@@ -109,7 +109,7 @@ def print_scores(scores):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=200_000)
+    parser.add_argument("--first-seed", type=int, default=300_000)
     parser.add_argument("--jobs", type=int, default=200)
     parser.add_argument("--max-ranks", type=int, default=256)
     parser.add_argument("--awkward", action="store_true")

@@ -9,6 +9,8 @@ from pathlib import Path
 from benchmarks.measuring import NPUSCOPE
 
 SHARED = Path(__file__).parents[2] / "shared"
+_WIDE_JOB = "--dp 32 --tp 2 --pp 4 --counters-per-kernel 13 --fault slow-compute:77"
+_NINE_RANKS_IN_TEN = ",".join(str(rank) for rank in range(256) if rank % 10)
 
 
 def _copied(name, target):
@@ -30,7 +32,8 @@ INPUTS = {
     "small": partial(_copied, "text-level2"),
     "deep": partial(_tiled, 100),
     "deep-x10": partial(_tiled, 1000),
-    "wide": partial(_simulated, "--dp 32 --tp 2 --pp 4 --steps 2 --counters-per-kernel 13 --fault slow-compute:77"),
+    "wide": partial(_simulated, f"{_WIDE_JOB} --steps 2"),
+    "long": partial(_simulated, f"{_WIDE_JOB} --steps 20 --uncaptured {_NINE_RANKS_IN_TEN}"),
 }
 
 

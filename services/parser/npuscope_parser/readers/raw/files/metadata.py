@@ -53,7 +53,8 @@ class Clock:
         return self.durations(ticks - self.anchor_tick) + self.anchor_ns
 
     def durations(self, ticks: Array) -> Array:
-        return np.asarray(np.rint(ticks * (NS_PER_US / self.mhz)), np.int64)
+        """Damaged ticks come out as impossible times, and not as an overflow."""
+        return np.asarray(np.rint(ticks * (NS_PER_US / self.mhz)).clip(-(2**62), 2**62), np.int64)
 
     def to_tick(self, time_ns: int) -> int:
         return self.anchor_tick + round((time_ns - self.anchor_ns) * self.mhz / NS_PER_US)
