@@ -37,7 +37,7 @@ class Mesh:
 def open_store(data_dir: Path | None, *, must_exist: bool = False) -> "Store":
     """`must_exist` is for a command that adds nothing: a folder without a store is then a mistyped one."""
     settings = StoreSettings((data_dir or default_data_dir()).absolute())
-    if must_exist and data_dir and not settings.database_url and not (data_dir / "npuscope.db").exists():
+    if must_exist and data_dir and not settings.database_url and not settings.sqlite_path.exists():
         raise NotFoundError(f"there is no store in {data_dir}; check --data-dir, or run `npuscope analyze` first")
     from npuscope.store.store import Store
 

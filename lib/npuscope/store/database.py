@@ -40,9 +40,8 @@ class Database:
             self._engine = postgres.create_engine(settings.database_url)
             self._begin_reading, self._begin_writing = postgres.BEGIN_READING, postgres.begin_writing(_LOCK_TIMEOUT_S)
         else:
-            path = settings.data_dir / "npuscope.db"
-            self._name = f"the database {path}"
-            self._engine = _create_sqlite_engine(path)
+            self._name = f"the database {settings.sqlite_path}"
+            self._engine = _create_sqlite_engine(settings.sqlite_path)
             self._begin_reading, self._begin_writing = "BEGIN", "BEGIN IMMEDIATE"
 
     @contextmanager

@@ -78,6 +78,10 @@ class StoreSettings:
             shown = os.fsencode(self.data_dir.absolute()).decode(errors="backslashreplace")
             raise InvalidInputError(f"the name of {shown} is not UTF-8; give another --data-dir") from None
 
+    @property
+    def sqlite_path(self) -> Path:
+        return self.data_dir / "npuscope.db"
+
     @staticmethod
     def for_server(data_dir: Path | None = None) -> "StoreSettings":
         """The settings of `serve`, and of a task in its worker."""

@@ -52,7 +52,7 @@ def compare(run: RunData, request: Any) -> Comparison:
     recorded = {step for each in sets for step in each.steps}
     needed = recorded.intersection(asked)
     if len(sets) > 1 and requested_step(request) is None:
-        needed.intersection_update(choose_steps(run)[0])
+        needed.intersection_update(run.derived(choose_steps)[0])
         if not needed or not any(needed.issubset(each.steps) for each in sets):
             needed = set(sets[0].steps)
     ranks = sorted(rank for each in sets if needed.issubset(each.steps) for rank in each.ranks)

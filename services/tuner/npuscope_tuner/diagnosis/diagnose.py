@@ -51,7 +51,7 @@ def diagnose(run: RunData, step: int | None = None, language: Language.ValueType
 
 
 def _diagnose_whole_run(run: RunData) -> _Diagnosis:
-    steps, limits = choose_steps(run)
+    steps, limits = run.derived(choose_steps)
     found = _diagnose(run, steps)
     return replace(found, limits=[*found.limits, *limits])
 

@@ -68,7 +68,7 @@ def _with_absent_peers(job: Job, saving: Saving) -> Saving:
     gains = job.per_round(saving.local).sum(axis=1) > LEAST_EXCESS_RATIO * job.duration
     is_mended = np.isin(absentees.stage, np.flatnonzero(group_mean(job.peers.stage, 1.0 * gains) > 0.5))
     # The stage's captured ranks then set the pace.
-    return saving + Saving(absent=np.where(is_mended, absentees.due - job.absent_left, 0))
+    return saving + Saving(absent=np.where(is_mended, absentees.due - absentees.left, 0))
 
 
 def _own_saving(job: Job, suspect: Suspect) -> float:

@@ -58,6 +58,8 @@ class Absentees:
     # A captured op of that meeting, and of the meeting that the absent rank came from (or -1).
     op: Ids
     earlier_op: Ids
+    # When it left that earlier meeting, or 0.
+    left: Values
     # On the common clock. Where it was not seen to be late, the time at which its peers would have come.
     arrival: Values
     # When it would have arrived if it were as quick as its peers.
@@ -78,7 +80,7 @@ def find_absentees(run: RunData, ops: Ops, meetings: Meetings, lines: Lines, pee
     is_partial = _is_partial(ops, meetings)
     if not is_partial.any() or _has_every_rank(run, ops):
         ids, times = np.zeros(0, np.int64), np.zeros(0)
-        return Absentees(ids, ids, ids, ids, ids, times, times, times, np.zeros(0, bool))
+        return Absentees(ids, ids, ids, ids, ids, times, times, times, times, np.zeros(0, bool))
     last_op = group_argmax(meeting, meetings.start)
     after_last = meetings.end - last_start[meeting]
     usual_transfer = group_median(peers.slot, np.where(is_partial, np.nan, after_last))[peers.slot]
@@ -102,7 +104,7 @@ def find_absentees(run: RunData, ops: Ops, meetings: Meetings, lines: Lines, pee
     has_like = np.isin(stage * meetings.count + at, peers.stage[ops.member] * meetings.count + meeting)
     due = np.clip(np.where(has_like | ops.is_p2p[op], due, arrival), left, np.maximum(arrival, left))
     own_delay = np.maximum(arrival - np.maximum(due, last_start[at]), 0)
-    return Absentees(rank, stage, at, op, earlier_op, arrival, due, own_delay, is_seen)
+    return Absentees(rank, stage, at, op, earlier_op, left, arrival, due, own_delay, is_seen)
 
 
 def _stages(ops: Ops, peers: Peers, rank: Ids, op: Ids) -> Ids:

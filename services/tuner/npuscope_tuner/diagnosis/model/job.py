@@ -41,12 +41,6 @@ class Job:
         return np.maximum(self.meetings.last_start, absent)
 
     @cached_property
-    def absent_left(self) -> Values:
-        """Per row of the absentees: when it left the op where it was last seen."""
-        earlier = self.absentees.earlier_op
-        return np.where(earlier >= 0, self.meetings.end[earlier], 0)
-
-    @cached_property
     def wait(self) -> Values:
         """Per op: the part of it before the last member arrived."""
         waited = np.clip(self.all_arrived[self.meetings.meeting] - self.meetings.start, 0, self.ops.duration)

@@ -127,5 +127,5 @@ class Replayer:
         return _Edges(
             np.where(was_seen, self._op_node[earlier], 0),
             1 + job.absentees.meeting,
-            lambda d: np.where(was_seen, d.transfer[earlier], 0) + d.absent_arrival - job.absent_left,
+            lambda d: np.where(was_seen, d.transfer[earlier], 0) + d.absent_arrival - job.absentees.left,
         )
