@@ -20,7 +20,7 @@ from benchmarks.awkward_jobs import awkward_job
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
 from npuscope.v1.diagnosis_pb2 import CauseKind
-from npuscope_cli.simulator import random_job, simulate, write_text
+from npuscope_cli.simulator import FaultKind, random_job, simulate, write_text
 from npuscope_parser.local import ingest
 from npuscope_tuner.diagnosis.diagnose import diagnose
 
@@ -40,10 +40,15 @@ class Score:
         return sorted(self.found) == sorted(self.planted.items())
 
 
-def score_run(job, run):
+def whole_diagnosis(run):
     diagnosis = diagnose(run)
     # A crash names no cause either, and must not pass for the verdict on a healthy job.
     assert not any("crashed" in each.reason for each in diagnosis.skipped), diagnosis.skipped
+    return diagnosis
+
+
+def score_run(job, run):
+    diagnosis = whole_diagnosis(run)
     found = [(CauseKind.Name(cause.kind).removeprefix("CAUSE_KIND_"), cause) for cause in diagnosis.causes]
     gains = {kind: cause.recoverable_ns for kind, cause in found}
     step_ns = simulate(job).mean_step_ns
@@ -63,8 +68,7 @@ def score_run(job, run):
 
 
 def name_outcome(job, run):
-    diagnosis = diagnose(run)
-    assert not any("crashed" in each.reason for each in diagnosis.skipped), diagnosis.skipped
+    diagnosis = whole_diagnosis(run)
     culprits = {rank for fault in job.faults for rank in job.culprits(fault)}
     wrongly_named = {rank for cause in diagnosis.causes for rank in cause.ranks} - culprits
     if not job.faults:
@@ -73,7 +77,9 @@ def name_outcome(job, run):
         return f"names a healthy rank that was {'not ' * wrongly_named.isdisjoint(job.captured_ranks)}captured"
     if diagnosis.causes:
         return "names no rank but culprits"
-    is_all_clear = diagnosis.summary == "No rank holds the others up."
+    # At Level0 the verdict adds that links were not checked, which excuses only a slow link.
+    is_excused = job.level == 0 and job.faults[0].kind is FaultKind.SLOW_LINK
+    is_all_clear = diagnosis.summary.startswith("No rank holds the others up.") and not is_excused
     return "false all-clear" if is_all_clear else "finds no cause, and says what it could not check"
 
 
@@ -117,9 +123,8 @@ if __name__ == "__main__":
     seeds = range(options.first_seed, options.first_seed + options.jobs)
     with ProcessPoolExecutor() as pool:
         if options.awkward:
-            for outcome, count in Counter(
-                pool.map(partial(judge, name_outcome), map(awkward_job, seeds))
-            ).most_common():
+            outcomes = Counter(pool.map(partial(judge, name_outcome), map(awkward_job, seeds)))
+            for outcome, count in outcomes.most_common():
                 print(f"{outcome}: {count}")
         else:
             jobs = (random_job(seed, options.max_ranks) for seed in seeds)
