@@ -10,6 +10,7 @@ import pytest
 from npuscope_cli.simulator import Fault, FaultKind, Job, simulate
 from npuscope_cli.simulator.captures import write_captures
 from npuscope_cli.simulator.raw.capture import write_rank
+from npuscope_parser.readers.raw.files.metadata import Clock
 from tests.support.raw_captures import at, decode, finish, kernel_run, kernel_times, new_recorder, without_exports
 
 EVENTS = ("kernels", "comm_ops", "comm_tasks", "host_spans", "device_tasks")
@@ -197,3 +198,8 @@ def test_damaged_metadata_is_named_and_gives_no_wrong_time(ten_kernels, name, co
         decoded = decode(ten_kernels)
     assert kernel_times(decoded) in ([], whole)
     assert any(name.partition("/")[0] in message and "Error" not in message for message in decoded.damage)
+
+
+@pytest.mark.filterwarnings("error")
+def test_ticks_too_many_for_nanoseconds_do_not_wrap_around():
+    assert Clock(0, 0, mhz=50).durations(np.array([2**63 - 1, 50])).tolist() == [2**62, 1_000]
