@@ -1,5 +1,5 @@
 # docker buildx build --platform linux/amd64,linux/arm64 --tag IMAGE --push .
-ARG BASE=python:3.11-slim
+ARG BASE=python:3.14-slim
 
 FROM ${BASE} AS build
 WORKDIR /source

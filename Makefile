@@ -1,22 +1,34 @@
-PYTHON ?= python3
 BIN := .venv/bin
+UV := .uv/bin/uv
+RUNNABLE := .venv/.runnable
 READY := .venv/.ready
+INSTALL := $(UV) pip install --quiet --compile-bytecode --only-binary :all: --python $(BIN)/python --constraint constraints.txt
 
 .PHONY: setup torch demo test lint format protos lock
 
 setup: $(READY)
 
-$(READY): pyproject.toml constraints.txt
-	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[cluster,dev]'
+# Any Python can install uv, which then finds or fetches the one in .python-version.
+$(UV):
+	python3 -m venv .uv
+	.uv/bin/pip install --quiet --only-binary :all: --constraint constraints.txt uv
+
+.venv/pyvenv.cfg: .python-version | $(UV)
+	$(UV) venv --quiet --clear .venv
+
+$(RUNNABLE): .venv/pyvenv.cfg pyproject.toml constraints.txt
+	$(INSTALL) --editable .
+	touch $@
+
+$(READY): $(RUNNABLE)
+	$(INSTALL) --editable '.[cluster,dev]'
 	touch $@
 
 # The device check's tests need PyTorch, which is too large for every set-up.
 torch: $(READY)
-	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(INSTALL) --editable '.[check]'
 
-demo: $(READY)
+demo: $(RUNNABLE)
 	$(BIN)/npuscope demo
 
 test: $(READY)
@@ -37,6 +49,6 @@ format: $(READY)
 protos: $(READY)
 	scripts/generate-protos
 
-lock:
-	echo uv | $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 \
-		--extra cluster --extra dev pyproject.toml - --output-file constraints.txt
+lock: | $(UV)
+	$(UV) pip compile --quiet --no-header --no-annotate --upgrade --all-extras --only-binary :all: \
+		--python-version $(file < .python-version) pyproject.toml --output-file constraints.txt

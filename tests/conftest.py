@@ -11,6 +11,7 @@ from hypothesis import settings
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
 from npuscope_parser.local import ingest
+from tests.support.requirements import missing
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -32,7 +33,7 @@ def _private_settings(tmp_path_factory):
 def data():
     """The folder of real profiles."""
     if not SHARED_DATA.is_dir():
-        pytest.skip("the real profiles in ../shared/data are absent")
+        missing("the real profiles in ../shared/data are absent")
     return SHARED_DATA
 
 

@@ -34,7 +34,7 @@ class Mesh:
         return Ingested(found.run, [problem for problem in found.left_out if not is_note(problem)])
 
 
-def open_store(data_dir: Path | None, *, must_exist: bool = False) -> "Store":
+def open_store(data_dir: Path | None, *, must_exist: bool = False) -> Store:
     """`must_exist` is for a command that adds nothing: a folder without a store is then a mistyped one."""
     settings = StoreSettings((data_dir or default_data_dir()).absolute())
     if must_exist and data_dir and not settings.database_url and not settings.sqlite_path.exists():

@@ -30,7 +30,7 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def plain(value: object, style: str = "") -> "Text":
+def plain(value: object, style: str = "") -> Text:
     """Text that neither Rich's markup nor the terminal will interpret."""
     from rich.text import Text
 

@@ -32,7 +32,7 @@ def advise_request(
     thresholds: Path | None = None,
     lang: Lang = Lang.EN,
     run: str = "",
-) -> "AdviseRequest":
+) -> AdviseRequest:
     from npuscope.v1.advisor_pb2 import AdviseRequest
     from npuscope.v1.run_pb2 import Language
     from npuscope_cli.thresholds_file import read_thresholds

@@ -43,7 +43,7 @@ class Client:
     @contextmanager
     def connect(
         server: str, tuner: str | None = None, advisor: str | None = None, credentials: Credentials | None = None
-    ) -> Iterator["Client"]:
+    ) -> Iterator[Client]:
         """`server` is the parser, and the others unless they are given. Credentials default to the environment's."""
         credentials = credentials or Credentials.from_environment()
         addresses = (server, tuner or server, advisor or server)
@@ -54,7 +54,7 @@ class Client:
             yield Client(*(cast(grpc.Channel, channels[address]) for address in addresses))
 
     @staticmethod
-    def in_process(services: Iterable[Service]) -> "Client":
+    def in_process(services: Iterable[Service]) -> Client:
         channel = cast(grpc.Channel, InProcessChannel(services))
         return Client(channel, channel, channel)
 

@@ -17,7 +17,7 @@ class Intervals:
     ends: Times
 
     @staticmethod
-    def union_of(starts: ArrayLike, ends: ArrayLike) -> "Intervals":
+    def union_of(starts: ArrayLike, ends: ArrayLike) -> Intervals:
         first, last = np.asarray(starts, np.int64), np.asarray(ends, np.int64)
         lasting = last > first
         first, last = first[lasting], last[lasting]
@@ -30,19 +30,19 @@ class Intervals:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __or__(self, other: "Intervals") -> "Intervals":
+    def __or__(self, other: Intervals) -> Intervals:
         return Intervals.union_of(np.concatenate([self.starts, other.starts]), np.concatenate([self.ends, other.ends]))
 
-    def __sub__(self, other: "Intervals") -> "Intervals":
+    def __sub__(self, other: Intervals) -> Intervals:
         if not (self and other):
             return self
         bounds = int(self.starts[0]), int(self.ends[-1])
         return (self.gaps(*bounds) | other).gaps(*bounds)
 
-    def __and__(self, other: "Intervals") -> "Intervals":
+    def __and__(self, other: Intervals) -> Intervals:
         return self - (self - other)
 
-    def gaps(self, start: int, end: int) -> "Intervals":
+    def gaps(self, start: int, end: int) -> Intervals:
         """What is left of [start, end) outside these intervals."""
         first = np.maximum(np.concatenate([[start], self.ends]), start)
         last = np.minimum(np.concatenate([self.starts, [end]]), end)

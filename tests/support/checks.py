@@ -9,6 +9,7 @@ import pytest
 
 from npuscope_cli.simulator import simulate, write_text
 from tests.support.mesh import SMALL_JOB, capture_folder
+from tests.support.requirements import missing
 
 SMALL_CASES = "- {operator: add, shapes: [512, 1024], repeats: 3}\n"
 
@@ -16,8 +17,7 @@ SMALL_CASES = "- {operator: add, shapes: [512, 1024], repeats: 3}\n"
 @pytest.fixture
 def pytorch():
     if not find_spec("torch"):
-        reason = "PyTorch is not installed: run pip install '.[check]'"
-        pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
+        missing("PyTorch is not installed: run make torch")
 
 
 @pytest.fixture

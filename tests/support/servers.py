@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.requirements import missing
 from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -38,8 +39,7 @@ def _search_path():
 def program(name):
     if found := shutil.which(name, path=_search_path()):
         return found
-    reason = f"{name} is not installed: run scripts/install-test-servers"
-    return pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
+    return missing(f"{name} is not installed: run scripts/install-test-servers")
 
 
 def free_port():

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 
@@ -14,7 +14,6 @@ from npuscope_cli.export.records import Record, communication_record, ratio, vol
 from npuscope_cli.export.source import Source
 from npuscope_cli.output import field_or_none
 
-Row = TypeVar("Row", Communication, Link)
 _BOTH, _COMMUNICATION, _MATRIX, _CRITICAL_COMMUNICATION, _CRITICAL_MATRIX = -1, 6, 7, 9, 10
 _TOTAL = "Total HCCL Operators"
 _ALL = -1
@@ -84,7 +83,7 @@ def _link(link: Link) -> Record:
     }
 
 
-def _by_op(rows: Iterable[Row]) -> dict[str, Sequence[Row]]:
+def _by_op[Row: (Communication, Link)](rows: Iterable[Row]) -> dict[str, Sequence[Row]]:
     """By the op's name, with its group and step added where several ops share that."""
     ops: dict[tuple[str, str, int], list[Row]] = defaultdict(list)
     for row in rows:

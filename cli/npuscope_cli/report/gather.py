@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError, NpuscopeError, UnavailableError
@@ -13,13 +12,12 @@ from npuscope.v1.report_pb2 import Report
 from npuscope.v1.run_pb2 import Language, Run
 from npuscope.v1.timeline_pb2 import GetTimelineRequest, GetTimelineResponse
 
-T = TypeVar("T")
 _ATTEMPTS = 3
 _MOST_LANES = 24
 _LANES_PER_CAUSE = 4
 
 
-def from_one_revision(client: Client, name: str, read: Callable[[Run], T]) -> T:
+def from_one_revision[T](client: Client, name: str, read: Callable[[Run], T]) -> T:
     """`read(run)`, done again if a capture joined or left meanwhile."""
     after = client.parser.GetRun(GetRunRequest(run=name)).run
     for _ in range(_ATTEMPTS):

@@ -102,7 +102,7 @@ def listening(
     client_ca: Path | None,
     tokens_file: Path | None,
     insecure: bool,
-) -> "Listening":
+) -> Listening:
     from npuscope.rpc.access import Security
     from npuscope.rpc.address import Address
     from npuscope.rpc.server import Listening

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from math import exp, log
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from npuscope.errors import InvalidInputError
 from npuscope_cli.simulator.job import Fault, FaultKind, GradientSync, Job, PipelineStyle
 from npuscope_cli.simulator.model.arrays import Stream, generator
 from npuscope_cli.simulator.model.network import communicating_pairs
-
-Option = TypeVar("Option")
 
 MIN_RANKS = 8
 DP_SIZES = (1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256)
@@ -95,5 +92,5 @@ def _draw_ranks(random: np.random.Generator, job: Job, kind: FaultKind, taken: s
             return (_pick(random, [rank for rank in range(job.world_size) if rank not in taken]),)
 
 
-def _pick(random: np.random.Generator, options: Sequence[Option]) -> Option:
+def _pick[Option](random: np.random.Generator, options: Sequence[Option]) -> Option:
     return options[int(random.integers(len(options)))]

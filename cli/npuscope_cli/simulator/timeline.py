@@ -88,4 +88,4 @@ def _clock_offsets_ns(job: Job) -> Integers:
 
 
 def _spans(start_ns: Integers, end_ns: Integers) -> list[Span]:
-    return list(map(Span, start_ns.tolist(), end_ns.tolist()))
+    return list(map(Span, start_ns.tolist(), end_ns.tolist(), strict=False))

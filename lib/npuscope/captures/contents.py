@@ -77,7 +77,7 @@ def _has_profiler_table(path: Path) -> bool:
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
             return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [_PROFILER_TABLE]).fetchone())
-    except (sqlite3.Error, UnicodeDecodeError):
+    except sqlite3.Error, UnicodeDecodeError:
         return _mentions_profiler_table(path)
 
 

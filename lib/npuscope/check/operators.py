@@ -59,7 +59,7 @@ def _attention_on_device(torch: Any, *inputs: Any) -> Any:
 
 def _layer_norm(values: Array) -> Array:
     spread = np.sqrt(values.var(-1, keepdims=True) + _NORM_EPSILON)
-    return (values - values.mean(-1, keepdims=True)) / spread  # type: ignore[no-any-return]
+    return (values - values.mean(-1, keepdims=True)) / spread
 
 
 def _layer_norm_on_device(torch: Any, values: Any) -> Any:

@@ -16,7 +16,7 @@ class Address:
     port: int
 
     @staticmethod
-    def parse(text: str) -> "Address":
+    def parse(text: str) -> Address:
         match = _HOST_AND_PORT.fullmatch(text.strip().lower())
         if not match or int(match["port"]) > _HIGHEST_PORT:
             raise InvalidInputError(f"{text!r} is no address; give HOST:PORT, such as 127.0.0.1:50051")

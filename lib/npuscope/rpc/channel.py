@@ -44,7 +44,7 @@ class Credentials:
     insecure: bool = False
 
     @staticmethod
-    def from_environment() -> "Credentials":
+    def from_environment() -> Credentials:
         def path(name: str) -> Path | None:
             return Path(value) if (value := read_setting(name)) else None
 

@@ -1,7 +1,7 @@
 """Paging, for servers and clients."""
 
 from collections.abc import Callable, Iterator
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from npuscope.errors import InvalidInputError
 
@@ -18,10 +18,6 @@ class PagedResponse(Protocol):
     next_page_token: str
 
 
-Request = TypeVar("Request", bound=PagedRequest)
-Response = TypeVar("Response", bound=PagedResponse)
-
-
 def select_page(request: PagedRequest, total: int, revision: str = "") -> tuple[slice, str]:
     """The rows to return and the next token. A token holds `revision`, so that no listing mixes two of them."""
     if request.page_size < 0:
@@ -33,7 +29,9 @@ def select_page(request: PagedRequest, total: int, revision: str = "") -> tuple[
     return slice(int(offset), end), f"{end}:{revision}" if end < total else ""
 
 
-def pages(call: Callable[[Request], Response], request: Request) -> Iterator[Response]:
+def pages[Request: PagedRequest, Response: PagedResponse](
+    call: Callable[[Request], Response], request: Request
+) -> Iterator[Response]:
     """Each page of a listing."""
     request.page_size = request.page_size or MAX_PAGE_SIZE
     while True:

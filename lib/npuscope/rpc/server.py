@@ -100,7 +100,7 @@ def _handlers(service: Service, gate: Gate) -> grpc.GenericRpcHandler:
     return grpc.method_handlers_generic_handler(service.descriptor.full_name, handlers)
 
 
-def _method(method: MethodDescriptor, handler: Handler, gate: Gate) -> "grpc.RpcMethodHandler[Any, Any]":
+def _method(method: MethodDescriptor, handler: Handler, gate: Gate) -> grpc.RpcMethodHandler[Any, Any]:
     role = required_role(method.containing_service.full_name, method.name)
     label = f"{method.containing_service.name}/{method.name}"
 

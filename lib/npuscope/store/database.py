@@ -107,7 +107,7 @@ class Database:
             raise
 
 
-def alembic_config(connection: sa.Connection) -> "Config":
+def alembic_config(connection: sa.Connection) -> Config:
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})

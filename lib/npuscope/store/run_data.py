@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import duckdb
 import pyarrow as pa
@@ -27,7 +27,6 @@ from npuscope.tables.schema import Home, Table
 from npuscope.tables.steps import STEPS
 from npuscope.v1.run_pb2 import Coverage, Problem
 
-T = TypeVar("T")
 Parameters = Mapping[str, Any]
 _GROUP_MEMBERS = "group_members"
 
@@ -58,8 +57,8 @@ class RunData:
     problems: Sequence[Problem]
     database_tables: Mapping[Table, pa.Table]
     files: Files
-    _derived: dict[Callable[["RunData"], Any], Any] = field(default_factory=dict, init=False)
-    _locks: dict[Callable[["RunData"], Any], threading.Lock] = field(default_factory=dict, init=False)
+    _derived: dict[Callable[[RunData], Any], Any] = field(default_factory=dict, init=False)
+    _locks: dict[Callable[[RunData], Any], threading.Lock] = field(default_factory=dict, init=False)
 
     @cached_property
     def ranks(self) -> list[int]:
@@ -90,7 +89,7 @@ class RunData:
             raise NotFoundError(f"run {self.name} has no step {step}; it has {have}")
         return self.steps if step is None else [step]
 
-    def derived(self, build: Callable[["RunData"], T]) -> T:
+    def derived[T](self, build: Callable[[RunData], T]) -> T:
         """`build(run)`, computed once for this revision."""
         with self._locks.setdefault(build, threading.Lock()):
             if build not in self._derived:

@@ -83,7 +83,7 @@ class StoreSettings:
         return self.data_dir / "npuscope.db"
 
     @staticmethod
-    def for_server(data_dir: Path | None = None) -> "StoreSettings":
+    def for_server(data_dir: Path | None = None) -> StoreSettings:
         """The settings of `serve`, and of a task in its worker."""
         folder = data_dir or Path(os.environ.get("NPUSCOPE_DATA_DIR") or default_data_dir())
         return StoreSettings(folder.absolute(), durable=True)

@@ -9,7 +9,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from billiard.exceptions import TimeLimitExceeded
 from celery import Celery, signals
@@ -20,7 +20,6 @@ from npuscope.workers.broker import HEARTBEAT_S, Broker, celery_app
 from npuscope.workers.roles import Role
 from npuscope.workers.tasks import Task, WorkerDiedError, failure_outcome, run_task, timeout_error
 
-T = TypeVar("T")
 # The runner has reported the timeout by then.
 _SOLO_GRACE_S = 2
 
@@ -91,7 +90,7 @@ def _register(app: Celery, broker: Broker, plan: WorkerPlan, task: Task) -> None
     app.task(name=task.name, bind=True, shared=False)(perform)
 
 
-def _persistently(call: Callable[[], T]) -> T:
+def _persistently[T](call: Callable[[], T]) -> T:
     """A runner may still be waiting, and a worker can do nothing else without the broker."""
     while True:
         try:

@@ -45,7 +45,7 @@ class WorkerProcess:
             self._connection.send_bytes(message)
             if self._connection.poll(timeout_s):
                 return self._connection.recv_bytes()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise WorkerDiedError(f"the worker process {describe_exit(self._process.wait())}") from None
         # A process stuck in a driver may not end even now, so nothing waits for it.
         self.close()

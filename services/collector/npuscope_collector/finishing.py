@@ -68,5 +68,5 @@ def _read_json(path: Path) -> Any:
         return {}
     try:
         return json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

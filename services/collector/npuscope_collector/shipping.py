@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from npuscope.captures.discovery import Capture
 from npuscope.captures.manifest import FileEntry, describe_files
@@ -20,7 +19,6 @@ from npuscope_collector.parts import one_ahead, read_parts
 from npuscope_collector.rank_table import Seat
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _FIRST_WAIT_S = 0.2
 _LONGEST_WAIT_S = 30
@@ -64,7 +62,7 @@ class Shipper:
         entries = describe_files(shipment.capture, self._stopping)
         return self.persist(lambda: self._send(shipment, entries))
 
-    def persist(self, call: Callable[[], T]) -> T:
+    def persist[T](self, call: Callable[[], T]) -> T:
         """`call()`, tried again with back-off while the parser is away, busy or out of space."""
         wait_s, since, sent_bytes = _FIRST_WAIT_S, None, self.sent_bytes
         while True:

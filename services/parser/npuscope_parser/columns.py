@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from npuscope.intervals import Intervals, Times
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+type Column = pa.Array | pa.ChunkedArray
 # A flag for each row. NumPy combines these in a fraction of the time that a call to Arrow takes.
-Mask: TypeAlias = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 
 def to_numpy(column: Column, null: int = -1) -> Times:

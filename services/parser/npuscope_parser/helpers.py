@@ -8,12 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
-from typing import TypeVar
 
 from npuscope.workers.roles import usable_cpus
-
-Item = TypeVar("Item")
-T = TypeVar("T")
 
 # Below this, starting processes costs more than sharing the interpreter lock does.
 _CAPTURES_WORTH_PROCESSES = 24
@@ -36,7 +32,7 @@ class Helpers:
             with _interrupts_held():
                 pool.submit(warm_up)
 
-    def share_out(
+    def share_out[Item, T](
         self, work: Callable[[list[Item]], list[T]], items: Sequence[Item], sizes_bytes: Sequence[int]
     ) -> Iterator[T]:
         """The results of `work` on batches of the items, in any order. This thread takes its share."""
@@ -75,7 +71,7 @@ class Helpers:
         return self._processes
 
 
-def _batches(items: Sequence[Item], sizes_bytes: Sequence[int], core_count: int) -> list[list[Item]]:
+def _batches[Item](items: Sequence[Item], sizes_bytes: Sequence[int], core_count: int) -> list[list[Item]]:
     """They shrink towards the end, so that all cores finish together."""
     batches: list[list[Item]] = []
     room, room_bytes = 0, 0

@@ -41,7 +41,7 @@ class DeviceEvents:
     events: pa.Table
 
     @staticmethod
-    def of(run: RunData, rank: int) -> "DeviceEvents":
+    def of(run: RunData, rank: int) -> DeviceEvents:
         return DeviceEvents(run.query(_EVENTS, {"rank": rank}, ranks=[rank]))
 
     @cached_property
@@ -56,7 +56,7 @@ class DeviceEvents:
     def busy(self) -> Intervals:
         return Intervals.union_of(self.starts, self.ends)
 
-    def within(self, steps: Sequence[int]) -> "DeviceEvents":
+    def within(self, steps: Sequence[int]) -> DeviceEvents:
         return DeviceEvents(self.events.filter(np.isin(np.asarray(self.events["step"].fill_null(-1)), steps)))
 
     def critical_path(self) -> pa.Table:

@@ -1,4 +1,3 @@
-import os
 import re
 import shutil
 
@@ -13,6 +12,7 @@ from npuscope_cli.report.page import render_page
 from npuscope_cli.report.words import Words
 from tests.cli.report.sample_reports import MS, cluster_report, hostile_report
 from tests.support.command_line import command
+from tests.support.requirements import missing
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 SCREEN = {"width": 1280, "height": 800}
@@ -24,7 +24,7 @@ TEXT_ON_SCREEN = """() => [...document.querySelectorAll("header, h1, h3, p")]
 @pytest.fixture(scope="module")
 def browser():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not installed")
+        missing("chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
 

@@ -99,7 +99,7 @@ def compare(
         _gate(comparison, fail_if_slower)
 
 
-def _gate(comparison: "GetComparisonResponse", allowed_percent: float) -> None:
+def _gate(comparison: GetComparisonResponse, allowed_percent: float) -> None:
     step = comparison.step
     if step.change_ns * 100 > step.baseline_ns * allowed_percent:
         typer.echo(

@@ -54,7 +54,7 @@ def explain(
         console.print(*(plain(f"- {suggestion}") for suggestion in rule.suggestions), sep="\n", end="\n\n")
 
 
-def _fetch(names: list[str], lang: Lang, server: str | None, advisor: str | None) -> "ListRulesResponse":
+def _fetch(names: list[str], lang: Lang, server: str | None, advisor: str | None) -> ListRulesResponse:
     from npuscope.v1.advisor_pb2 import ListRulesRequest
     from npuscope_cli.rule_options import advise_request
 

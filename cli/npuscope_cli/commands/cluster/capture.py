@@ -55,7 +55,7 @@ def capture(
         show_report(client, placed.run, lang=lang, as_json=as_json, out=out, full=full)
 
 
-def _wait_for_ranks(client: "Client", placed: "OrderCaptureResponse", timeout_s: float) -> None:
+def _wait_for_ranks(client: Client, placed: OrderCaptureResponse, timeout_s: float) -> None:
     from npuscope.v1.run_pb2 import Coverage
     from npuscope_cli.progress import progress_bar
 
@@ -83,7 +83,7 @@ def _wait_for_ranks(client: "Client", placed: "OrderCaptureResponse", timeout_s:
     _say(f"Stopped waiting after {timeout_s:g} s. Late captures will still join run {placed.run}.")
 
 
-def _coverage(client: "Client", placed: "OrderCaptureResponse") -> "Coverage":
+def _coverage(client: Client, placed: OrderCaptureResponse) -> Coverage:
     """Empty until a capture has come. Raises if every node has said that it could not start the profiler."""
     from npuscope.v1.parser_pb2 import GetRunRequest
     from npuscope.v1.run_pb2 import Coverage

@@ -89,7 +89,7 @@ def check(
             print_check(run_check(client, request, started, ask=not yes), as_json=as_json)
 
 
-def _cases_of_run(client: "Client", run: str) -> list["CheckCase"]:
+def _cases_of_run(client: Client, run: str) -> list[CheckCase]:
     from npuscope.v1.check_pb2 import GetRunCasesRequest
     from npuscope_cli.checking.running import say
 

@@ -130,7 +130,7 @@ def collect(
 
 
 def _checker(
-    client: "Client", settings: "CollectorSettings", address: str, data_dir: Path, asked: threading.Event
+    client: Client, settings: CollectorSettings, address: str, data_dir: Path, asked: threading.Event
 ) -> AbstractContextManager[None]:
     """A collector that offers no device is spared NumPy."""
     if not settings.devices:
@@ -142,7 +142,7 @@ def _checker(
     return running_checker(client, own, asked)
 
 
-def ship_once(client: "Client", settings: "CollectorSettings") -> list[str]:
+def ship_once(client: Client, settings: CollectorSettings) -> list[str]:
     """Says on stderr what became of the captures, and returns their runs."""
     from npuscope_cli.output import plain
     from npuscope_cli.progress import progress_bar

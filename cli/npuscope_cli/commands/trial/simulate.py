@@ -86,7 +86,7 @@ def simulate(
     typer.echo(f"A step takes {timeline.mean_step_ns / 1e6:.1f} ms{healthy}.")
 
 
-def _parse_fault(text: str) -> "Fault":
+def _parse_fault(text: str) -> Fault:
     from npuscope_cli.simulator import Fault, FaultKind
 
     name, _, rest = text.partition(":")

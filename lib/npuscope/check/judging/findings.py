@@ -8,7 +8,7 @@ from npuscope.v1 import check_pb2 as api
 
 @dataclass(frozen=True)
 class Finding:
-    verdict: "api.DeviceVerdict.ValueType"
+    verdict: api.DeviceVerdict.ValueType
     sentence: str
 
 

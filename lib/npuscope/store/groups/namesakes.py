@@ -1,14 +1,13 @@
 """Tells apart a rank's groups whose keys end alike. At Level0 an op names its group by three digits alone."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
 
 import duckdb
 import pyarrow as pa
 
 from npuscope.groups import SHORT_KEY_DIGITS, Group, ends_in
 
-Rows: TypeAlias = pa.Table | duckdb.DuckDBPyRelation
+type Rows = pa.Table | duckdb.DuckDBPyRelation
 
 # An op belongs to the one group whose other members ran such an op, or else to the one that has no such witness.
 _WHOLE_KEYS = """

@@ -33,7 +33,7 @@ class Side:
     rank: int | None
 
     @staticmethod
-    def of(run: RunData, selection: Selection) -> "Side":
+    def of(run: RunData, selection: Selection) -> Side:
         rank = selection.rank if selection.HasField("rank") else None
         if rank is not None and rank not in run.ranks:
             raise NotFoundError(f"run {run.name} has no capture of rank {rank}; it has {name_ranks(run.ranks)}")

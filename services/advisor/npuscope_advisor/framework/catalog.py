@@ -41,7 +41,7 @@ class Catalog:
     # Why an entry point could not be loaded, by its name.
     broken: Mapping[str, str]
 
-    def choose(self, select: Collection[str], ignore: Collection[str] = ()) -> "Catalog":
+    def choose(self, select: Collection[str], ignore: Collection[str] = ()) -> Catalog:
         """Each name is a rule or a topic. A rule's own name outweighs its topic."""
         topics = {entry.name: entry.topic for entry in self.entries} | dict.fromkeys(self.broken, _PLUGIN_TOPIC)
         for name in (*select, *ignore):

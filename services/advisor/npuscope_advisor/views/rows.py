@@ -27,7 +27,7 @@ class Rows:
     table: pa.Table
 
     @staticmethod
-    def query(run: RunData, sql: str, parameters: Parameters | None = None) -> "Rows":
+    def query(run: RunData, sql: str, parameters: Parameters | None = None) -> Rows:
         table = run.query(sql, parameters)
         return Rows(run.derived(Steps), table.filter(pc.is_valid(table["step"])))
 
@@ -38,13 +38,13 @@ class Rows:
         """One number per row; NaN for null."""
         return np.asarray(self.table[column], np.float64)
 
-    def where(self, wanted: ArrayLike) -> "Rows":
+    def where(self, wanted: ArrayLike) -> Rows:
         return Rows(self.steps, self.table.filter(pa.array(np.asarray(wanted, bool))))
 
-    def matching(self, pattern: str, column: str = "name") -> "Rows":
+    def matching(self, pattern: str, column: str = "name") -> Rows:
         return Rows(self.steps, self.table.filter(pc.match_substring_regex(self.table[column], pattern)))
 
-    def of_ranks(self, ranks: Sequence[int]) -> "Rows":
+    def of_ranks(self, ranks: Sequence[int]) -> Rows:
         return self.where(np.isin(self["rank"], ranks))
 
     @property

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from npuscope.store.run_data import RunData
 from npuscope.tables.steps import STEPS
 
-Grid: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
+type Grid = NDArray[np.float64]
+type Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)

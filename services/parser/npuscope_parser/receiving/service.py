@@ -140,7 +140,7 @@ class _Receiver:
         parts = itertools.chain(stored_parts(self._store.files, row.parts), [last_part])
         try:
             verify(Content(parts), [FileEntry(**file) for file in row.files])
-        except (InvalidInputError, FileNotFoundError):
+        except InvalidInputError, FileNotFoundError:
             self._advance(row, _NOTHING_RECEIVED)
             raise
 

@@ -42,7 +42,7 @@ class Cluster:
     group_keys: set[str] = field(default_factory=set)
 
     @staticmethod
-    def of(member: Member) -> "Cluster":
+    def of(member: Member) -> Cluster:
         return Cluster(
             members=[member],
             folder=PurePosixPath(member.label).parent,
@@ -58,13 +58,13 @@ class Cluster:
     def has_known_ranks(self) -> bool:
         return bool(self.ranks) and not self.stands_alone
 
-    def admits(self, other: "Cluster") -> bool:
+    def admits(self, other: Cluster) -> bool:
         if not (self.ranks and other.ranks):
             return True
         sizes = {self.world_size, other.world_size} - {None}
         return len(sizes) < 2 and not (self.stands_alone or other.stands_alone) and self.ranks.isdisjoint(other.ranks)
 
-    def absorb(self, other: "Cluster") -> None:
+    def absorb(self, other: Cluster) -> None:
         self.members += other.members
         if other.ranks:
             self.folder = _common_folder(self, other) if self.ranks else other.folder

@@ -14,7 +14,7 @@ def read_strategy(folder: Folder) -> Reading | None:
         (path, data, _), *after_a_hole = folder.pieces(name)
         try:
             strategy = read_document(orjson.loads(b"" if after_a_hole else data.tobytes()))
-        except (AttributeError, TypeError, ValueError):
+        except AttributeError, TypeError, ValueError:
             folder.problems.add(path, "was left out: its slices do not join into a parallel strategy")
             continue
         folder.problems.unproven.add("parallel-strategy")

@@ -192,7 +192,7 @@ def _tasks(tasks: pa.Table, ops: pa.Table, lanes: dict[tuple[int, int], str]) ->
     group_lanes = np.unique(op_lane)
     group_of_task = np.maximum(np.searchsorted(group_lanes, task_lane, side="right") - 1, 0)
     op_of_task = np.empty(len(tasks), np.int64)
-    for group, lane in enumerate(group_lanes):
+    for group, lane in enumerate(group_lanes.tolist()):
         own_ops, own_tasks = np.flatnonzero(op_lane == lane), group_of_task == group
         # A task on another plane can start a little before the op's own span.
         nearest = np.searchsorted(op_start[own_ops], task_start[own_tasks], side="right") - 1

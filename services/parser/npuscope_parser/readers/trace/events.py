@@ -51,10 +51,10 @@ class Dialect:
     query: str
     # The columns kept for each sort, beside `damaged`. `start_ns` is `ts`.
     sorts: Mapping[str, Sequence[str]]
-    _idle_readers: list["_PieceReader"] = field(default_factory=list, init=False)
+    _idle_readers: list[_PieceReader] = field(default_factory=list, init=False)
 
     @contextmanager
-    def reader(self) -> Iterator["_PieceReader"]:
+    def reader(self) -> Iterator[_PieceReader]:
         """One that no other thread is using."""
         try:
             reader = self._idle_readers.pop()

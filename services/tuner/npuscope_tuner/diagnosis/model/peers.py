@@ -80,7 +80,9 @@ def _pipelines(ops: Ops) -> Ids:
 
 
 def _member_lists(ops: Ops, groups: Ids) -> list[Ids]:
-    return [np.flatnonzero(np.isin(ops.ranks, sorted(ops.groups[group].captured))) for group in np.unique(groups)]
+    return [
+        np.flatnonzero(np.isin(ops.ranks, sorted(ops.groups[group].captured))) for group in np.unique(groups).tolist()
+    ]
 
 
 def components(count: int, linked: Iterable[Sequence[int] | Ids]) -> Ids:

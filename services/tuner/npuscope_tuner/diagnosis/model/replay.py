@@ -30,7 +30,7 @@ class Saving:
     # Per row of the absentees.
     absent: Values | float = 0.0
 
-    def __add__(self, other: "Saving") -> "Saving":
+    def __add__(self, other: Saving) -> Saving:
         return Saving(self.local + other.local, self.transfer + other.transfer, self.absent + other.absent)
 
 

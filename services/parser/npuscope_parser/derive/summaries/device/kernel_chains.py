@@ -71,7 +71,8 @@ def _signatures(labels: Times, shapes: Times, firsts: Times, lengths: Times) -> 
     weights = np.random.default_rng(0).integers(2**63, size=lengths.max())
     # The products wrap around, which a hash does not mind.
     hashes = np.add.reduceat((labels * (shapes.max() + 1) + shapes) * weights[positions], firsts)
-    return np.unique(hashes, return_inverse=True)[1]
+    signatures: Times = np.unique(hashes, return_inverse=True)[1]
+    return signatures
 
 
 def _names(labels: pa.ChunkedArray, firsts: Times, lengths: Times) -> pa.Array:

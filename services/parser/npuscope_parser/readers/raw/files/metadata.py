@@ -157,7 +157,7 @@ def _monotonic_clock(folder: Folder) -> Clock:
 def _window(folder: Folder, monotonic: Clock) -> Window:
     try:
         length_ns = int(_json(folder, "end_info")["clockMonotonicRaw"]) - monotonic.anchor_tick
-    except (InvalidInputError, KeyError, ValueError):
+    except InvalidInputError, KeyError, ValueError:
         return Window(monotonic.anchor_ns, None)
     return Window(monotonic.anchor_ns, monotonic.anchor_ns + length_ns)
 

@@ -46,5 +46,5 @@ def read_timing(folder: Path, host: HostSetup | None) -> Timing:
 def _profiler_info(folder: Path) -> dict[str, Any]:
     try:
         return read_json_object(min(folder.glob("profiler_info*.json")))
-    except (InvalidInputError, ValueError):
+    except InvalidInputError, ValueError:
         return {}

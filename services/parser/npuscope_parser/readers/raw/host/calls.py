@@ -33,7 +33,7 @@ class Calls(Spans):
     # An op's name, as a hash.
     item: Array
 
-    def of_type(self, dictionaries: Dictionaries, level: int, *names: str) -> "Calls":
+    def of_type(self, dictionaries: Dictionaries, level: int, *names: str) -> Calls:
         calls = self[np.flatnonzero(self.level == level)]
         return calls[named_as(calls.type, partial(dictionaries.type_name, level), names.__contains__)]
 

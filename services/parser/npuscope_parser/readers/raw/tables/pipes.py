@@ -88,7 +88,8 @@ def _core_time_ns(cycles: Array, mhz: Array, blocks: Array, cores: Array) -> Arr
     """A block's mean time, times the rounds that the blocks need on these cores."""
     known = (blocks > 0) & (cores > 0)
     rounds = np.ceil(blocks / np.maximum(cores, 1))
-    return np.where(known, cycles * NS_PER_US / mhz / np.maximum(blocks, 1) * rounds, np.nan)
+    time_ns: Array = np.where(known, cycles * NS_PER_US / mhz / np.maximum(blocks, 1) * rounds, np.nan)
+    return time_ns
 
 
 def _ratios(counts: CoreCounts, events: tuple[int, ...], pipes: _Pipes) -> dict[str, Array]:
