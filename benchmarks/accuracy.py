@@ -20,8 +20,8 @@ from benchmarks.awkward_jobs import awkward_job
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
 from npuscope.v1.diagnosis_pb2 import CauseKind
-from npuscope_cli.simulator import FaultKind, random_job, simulate, write_text
 from npuscope_parser.local import ingest
+from npuscope_simulator import FaultKind, random_job, simulate, write_text
 from npuscope_tuner.diagnosis.diagnose import diagnose
 
 

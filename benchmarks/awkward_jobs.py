@@ -4,9 +4,9 @@ import random
 from dataclasses import replace
 from itertools import product
 
-from npuscope_cli.simulator import Fault, FaultKind, random_job
-from npuscope_cli.simulator.job import DEVICES_PER_HOST
-from npuscope_cli.simulator.model.network import communicating_pairs
+from npuscope_simulator import Fault, FaultKind, random_job
+from npuscope_simulator.job import DEVICES_PER_HOST
+from npuscope_simulator.model.network import communicating_pairs
 
 SHAPES = [shape for shape in product((1, 2, 3, 4, 8), (1, 2, 4), (1, 2, 4)) if 1 < shape[0] * shape[1] * shape[2] <= 32]
 HEALTHY_SHARE = 0.3

@@ -16,9 +16,9 @@ from benchmarks.inputs import build_input, folder_megabytes
 from benchmarks.measuring import NPUSCOPE, measure
 from npuscope.client import Client
 from npuscope.v1.nodes_pb2 import HeartbeatRequest, NodeStatus
-from npuscope_cli.simulator import Job, simulate, write_text
 from npuscope_collector.once import collect_once
 from npuscope_collector.settings import CollectorSettings
+from npuscope_simulator import Job, simulate, write_text
 from tests.support.faults import ship_under_faults
 from tests.support.mesh import Command
 from tests.support.waiting import wait_for

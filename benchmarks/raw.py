@@ -26,11 +26,11 @@ OPS_PER_MIXED_KERNEL = 100
 
 
 def write_capture(folder, op_count):
-    from npuscope_cli.simulator import Job, simulate
-    from npuscope_cli.simulator.model.kernels import Core
-    from npuscope_cli.simulator.raw.capture import Recorder
-    from npuscope_cli.simulator.raw.prof import ProfFolder
-    from npuscope_cli.simulator.records import KernelRun, Span
+    from npuscope_simulator import Job, simulate
+    from npuscope_simulator.model.kernels import Core
+    from npuscope_simulator.raw.capture import Recorder
+    from npuscope_simulator.raw.prof import ProfFolder
+    from npuscope_simulator.records import KernelRun, Span
 
     seen = simulate(Job(dp=2, tp=2, pp=1, steps=1)).rank(0)
     mixed = cycle(run.kernel for run in seen.kernels if run.kernel.core is Core.MIXED)

@@ -1,6 +1,6 @@
 import pytest
 
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from tests.support.servers import postgres, s3, valkey  # noqa: F401
 
 

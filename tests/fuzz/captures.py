@@ -15,8 +15,8 @@ from npuscope.errors import NpuscopeError
 from npuscope.store.settings import StoreSettings
 from npuscope_cli.mesh import open_mesh
 from npuscope_cli.report import show_report
-from npuscope_cli.simulator import Job, simulate
 from npuscope_parser.parse import load_libraries, parse_captures
+from npuscope_simulator import Job, simulate
 from tests.fuzz.edits import damaged, renumbered, spliced
 
 SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"

@@ -7,7 +7,7 @@ from contextlib import closing
 from tests.fuzz import harness
 
 with harness.instrumented():
-    from npuscope_cli.simulator import write_text
+    from npuscope_simulator import write_text
     from tests.fuzz.captures import SHARED_DATA, Seed, attempts, files_of, simulated
 
 _KEPT_ROWS = 60

@@ -3,7 +3,7 @@
 from tests.fuzz import harness
 
 with harness.instrumented():
-    from npuscope_cli.simulator import write_raw
+    from npuscope_simulator import write_raw
     from tests.fuzz.captures import SHARED_DATA, Seed, attempts, files_of, simulated
     from tests.support.raw_captures import without_exports
 

@@ -2,7 +2,7 @@
 
 import random
 
-from npuscope_cli.simulator import write_text
+from npuscope_simulator import write_text
 from tests.fuzz.captures import attempts, simulated
 from tests.fuzz.choices import Choices
 

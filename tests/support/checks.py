@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from npuscope_cli.simulator import simulate, write_text
+from npuscope_simulator import simulate, write_text
 from tests.support.mesh import SMALL_JOB, capture_folder
 from tests.support.requirements import missing
 

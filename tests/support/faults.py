@@ -18,7 +18,7 @@ import sqlalchemy as sa
 from npuscope.store.schema import uploads
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from tests.support.mesh import Command
 from tests.support.servers import LOOPBACK, accepts, free_port
 from tests.support.waiting import wait_for

@@ -19,11 +19,12 @@ from npuscope.rpc.server import Listening, serve
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
 from npuscope.workers.tasks import read_outcome, run_task
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
 from npuscope_collector.once import collect_once
 from npuscope_collector.settings import CollectorSettings
+from npuscope_control.serving import running_control
 from npuscope_parser.receiving.settings import ParserSettings
 from npuscope_parser.serving import running_parser
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from tests.support.servers import Process
 
 SLOW_RANK = 2
@@ -133,6 +134,7 @@ def serving_parser(data_dir, runner=None, **settings):
         store = stack.enter_context(closing(Store(StoreSettings.for_server(data_dir))))
         runner = stack.enter_context(closing(runner or ThreadRunner()))
         services = stack.enter_context(running_parser(store, ParserSettings(**settings), runner))
+        services += stack.enter_context(running_control(store, runner, ParserSettings(**settings).lease_s))
         address = str(stack.enter_context(serve(services, Listening())).address)
         yield Parser(store, stack.enter_context(Client.connect(address)), address, runner)
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from npuscope.captures.discovery import find_captures
 from npuscope.tables import all_tables
 from npuscope.tables.job import RANKS
-from npuscope_cli.simulator.model.kernels import Core, Kernel
-from npuscope_cli.simulator.raw.capture import Recorder
-from npuscope_cli.simulator.raw.prof import SLICE_BYTES, ProfFolder
-from npuscope_cli.simulator.records import KernelRun, Span
 from npuscope_parser.derive.pipeline import derive_all
 from npuscope_parser.readers.assembly import CaptureData, read_captures
+from npuscope_simulator.model.kernels import Core, Kernel
+from npuscope_simulator.raw.capture import Recorder
+from npuscope_simulator.raw.prof import SLICE_BYTES, ProfFolder
+from npuscope_simulator.records import KernelRun, Span
 
 START_NS = 1_767_268_800 * 10**9
 EXPORTS = ("mindstudio_profiler_output", "ASCEND_PROFILER_OUTPUT", "analyze", "*.db")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from shutil import move
 
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 
 JOB = Job(dp=2, tp=2, pp=1, micro_batches=1, faults=(Fault(FaultKind.SLOW_COMPUTE, (2,)),))
 EXPORT_S = 0.6

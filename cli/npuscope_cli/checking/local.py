@@ -13,7 +13,7 @@ from npuscope.workers.embedded import EmbeddedRunner
 from npuscope.workers.runner import configured_roles
 from npuscope_cli.mesh import open_store
 from npuscope_collector.checking.checker import CheckerSettings, running_checker
-from npuscope_parser.checks.service import running_checks
+from npuscope_control.checks.service import running_checks
 from npuscope_parser.receiving.settings import ParserSettings
 
 

@@ -10,7 +10,9 @@ from npuscope.rpc.server import Listening, serve
 from npuscope.rpc.service import Service
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
+from npuscope.workers.runner import open_runner
 from npuscope_cli.serving.readers import advisor_side, tuner_side
+from npuscope_control.serving import running_control
 from npuscope_parser.receiving.settings import ParserSettings
 from npuscope_parser.serving import running_parser
 from npuscope_tuner.job_metrics import JobMetrics
@@ -37,7 +39,10 @@ def running_services(
         if "tuner" in names and job_metrics_interval_s:
             stack.enter_context(_job_metrics(store, services, job_metrics_interval_s))
         if "parser" in names:
-            services += stack.enter_context(running_parser(store, parser_settings or ParserSettings()))
+            settings = parser_settings or ParserSettings()
+            runner = stack.enter_context(closing(open_runner(store.settings.worker_environment())))
+            services += stack.enter_context(running_parser(store, settings, runner))
+            services += stack.enter_context(running_control(store, runner, settings.lease_s))
         yield stack.enter_context(serve(services, listening))
 
 

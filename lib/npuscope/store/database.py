@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from npuscope.environment import require_cluster_extra
 from npuscope.errors import UnavailableError
+from npuscope.store import control_schema  # noqa: F401 (it adds its tables to the metadata)
 from npuscope.store.schema import REVISION, metadata
 from npuscope.store.settings import StoreSettings
 

@@ -26,7 +26,7 @@ from npuscope_parser.readers.trace import ascend
 logger = logging.getLogger(__name__)
 
 # Raise this when a capture would parse differently, so that stored ones are parsed again.
-PARSER_VERSION = 3
+PARSER_VERSION = 4
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -14,9 +14,7 @@ from npuscope.rpc.background import repeating
 from npuscope.rpc.service import Service
 from npuscope.store.store import Store
 from npuscope.workers.roles import PARSE
-from npuscope.workers.runner import Runner, open_runner
-from npuscope_parser.checks.service import running_checks
-from npuscope_parser.nodes.service import known_nodes, node_services
+from npuscope.workers.runner import Runner
 from npuscope_parser.receiving.dispatcher import Dispatcher
 from npuscope_parser.receiving.queue import queue_outdated
 from npuscope_parser.receiving.service import upload_service
@@ -32,10 +30,9 @@ _MERGE_INTERVAL_S = 1
 
 
 @contextmanager
-def running_parser(store: Store, settings: ParserSettings, runner: Runner | None = None) -> Iterator[list[Service]]:
+def running_parser(store: Store, settings: ParserSettings, runner: Runner) -> Iterator[list[Service]]:
     wake = threading.Event()
     with ExitStack() as stack:
-        runner = runner or stack.enter_context(closing(open_runner(store.settings.worker_environment())))
         for _ in range(runner.capacity(PARSE)):
             runner.submit(WARM_UP, {})
         with store.database.writing() as connection:
@@ -46,8 +43,7 @@ def running_parser(store: Store, settings: ParserSettings, runner: Runner | None
         stack.enter_context(repeating(dispatcher.advance, _DISPATCH_INTERVAL_S, wake))
         stack.enter_context(repeating(partial(merge_settled_runs, store), _MERGE_INTERVAL_S))
         stack.enter_context(repeating(_cleaner(runner, settings), min(settings.clean_interval_s, 1)))
-        checks = stack.enter_context(running_checks(store, runner, settings.lease_s, known_nodes))
-        yield [parser_service(store), upload_service(store, settings, wake.set), *node_services(store), *checks]
+        yield [parser_service(store), upload_service(store, settings, wake.set)]
 
 
 def _cleaner(runner: Runner, settings: ParserSettings) -> Callable[[], None]:

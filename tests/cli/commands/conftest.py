@@ -6,7 +6,7 @@ import pytest
 from npuscope.rpc.server import Listening
 from npuscope.store.settings import StoreSettings
 from npuscope_cli.serving.servers import EVERY_SERVICE, running_services
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from tests.support.command_line import command
 
 _JOB = Job(dp=2, tp=1, pp=1, steps=2, micro_batches=1, layers=1)

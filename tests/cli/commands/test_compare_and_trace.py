@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from tests.support.command_line import command
 
 HEALTHY = Job(dp=2, tp=1, pp=1, steps=2, micro_batches=1, layers=1)

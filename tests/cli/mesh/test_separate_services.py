@@ -14,8 +14,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from npuscope.client import Client
 from npuscope.v1.advisor_pb2 import AdviseRequest
-from npuscope_cli.simulator import simulate
 from npuscope_collector.once import send_folder
+from npuscope_simulator import simulate
 from tests.support.mesh import SLOW_RANK, SMALL_JOB, Command, capture_folder
 from tests.support.servers import ROOT, free_port, program
 from tests.support.waiting import wait_for

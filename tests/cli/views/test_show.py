@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 
 from npuscope.v1 import tuner_pb2
 from npuscope_cli.commands.analysis.show import app
-from npuscope_cli.simulator import Job, simulate, write_text
 from npuscope_cli.views.layouts import SECTIONS
+from npuscope_simulator import Job, simulate, write_text
 from tests.support.planted import at, plant, span
 
 # Each view, with text that it shows for the simulated job.

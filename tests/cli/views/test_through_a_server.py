@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from tests.support.command_line import command
 from tests.support.servers import LOOPBACK, Process, accepts, free_port
 

@@ -6,7 +6,7 @@ import pytest
 
 from npuscope.groups import group_key
 from npuscope_advisor.advice import advise
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from npuscope_tuner.diagnosis.diagnose import diagnose
 
 JOB = Job(

@@ -10,9 +10,9 @@ from npuscope.store.store import Store
 from npuscope.tables import all_tables
 from npuscope.tables.schema import Home
 from npuscope.v1.diagnosis_pb2 import DiagnoseRequest
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
 from npuscope_parser.local import ingest
 from npuscope_parser.storing.deletion import delete_run
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from npuscope_tuner.service import tuner_service
 from tests.support.planted import MS, group, plant, span
 

@@ -11,7 +11,7 @@ from npuscope.v1.run_pb2 import LANGUAGE_ZH
 from npuscope_advisor.advice import advise
 from npuscope_advisor.framework.catalog import catalog
 from npuscope_advisor.framework.locations import user_frame
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from tests.support.advice import api, call, findings, gain_ms, kernel, step
 from tests.support.planted import MS, plant, span
 

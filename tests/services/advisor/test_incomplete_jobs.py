@@ -7,8 +7,8 @@ import pytest
 
 from npuscope.v1.advisor_pb2 import AdviseRequest
 from npuscope_advisor.advice import advise
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
-from npuscope_cli.simulator.job import GradientSync
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator.job import GradientSync
 from tests.support.advice import step
 from tests.support.exports import OUTPUT, rewrite_json
 from tests.support.planted import MS, at, plant

@@ -9,12 +9,12 @@ from npuscope.captures.discovery import find_captures
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError, UnavailableError
 from npuscope.v1.parser_pb2 import GetRunRequest
-from npuscope_cli.simulator import simulate, write_text
 from npuscope_collector.parts import open_within
 from npuscope_collector.settings import CollectorSettings
 from npuscope_collector.shipping import Shipper
 from npuscope_collector.watching import watcher as watching
 from npuscope_collector.watching.ledger import Ledger
+from npuscope_simulator import simulate, write_text
 from tests.support.mesh import SMALL_JOB, capture_folder
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for

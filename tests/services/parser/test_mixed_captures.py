@@ -13,13 +13,13 @@ from npuscope.captures.discovery import find_captures
 from npuscope.errors import InvalidInputError
 from npuscope.v1.advisor_pb2 import AdviseRequest
 from npuscope_advisor.advice import advise
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_raw, write_text
 from npuscope_parser.derive import pipeline
 from npuscope_parser.local import ingest
 from npuscope_parser.parse import parse_captures
 from npuscope_parser.storing import scopes
 from npuscope_parser.storing.placement import place_uploads
 from npuscope_parser.storing.records import Upload, add_uploads, record_captures
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_raw, write_text
 from npuscope_tuner.diagnosis.diagnose import diagnose
 
 JOB = Job(dp=4, tp=1, pp=1, steps=2, micro_batches=1, layers=1, counters_per_kernel=0)

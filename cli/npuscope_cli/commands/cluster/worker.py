@@ -43,6 +43,7 @@ def worker(
         raise InvalidInputError("a worker needs NPUSCOPE_BROKER_URL; without a broker, the parser runs its own workers")
 
     import npuscope_collector
+    import npuscope_control
     import npuscope_parser
     from npuscope.plugins import declared_in
     from npuscope.rpc.address import Address
@@ -52,7 +53,7 @@ def worker(
     settings = StoreSettings.for_server(data_dir)
     settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
     os.environ.update(settings.worker_environment())
-    services = (npuscope_parser, npuscope_collector)
+    services = (npuscope_parser, npuscope_control, npuscope_collector)
     tasks = [task for service in services for listed in declared_in(service, "TASKS", tuple) for task in listed]
     plans = [
         plan_worker(role, tasks, node and str(Address.parse(node)), device)

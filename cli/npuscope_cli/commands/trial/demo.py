@@ -27,8 +27,8 @@ def demo(
     from npuscope_cli.report import show_report
     from npuscope_cli.report.files import remove_report_files
     from npuscope_cli.serving.servers import EVERY_SERVICE, running_services
-    from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
     from npuscope_collector.settings import CollectorSettings
+    from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 
     if out:
         remove_report_files(out)

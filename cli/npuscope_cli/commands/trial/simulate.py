@@ -8,7 +8,7 @@ import typer
 from npuscope.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from npuscope_cli.simulator import Fault
+    from npuscope_simulator import Fault
 
 app = typer.Typer()
 
@@ -87,7 +87,7 @@ def simulate(
 
 
 def _parse_fault(text: str) -> Fault:
-    from npuscope_cli.simulator import Fault, FaultKind
+    from npuscope_simulator import Fault, FaultKind
 
     name, _, rest = text.partition(":")
     ranks, _, cost = rest.partition(":")

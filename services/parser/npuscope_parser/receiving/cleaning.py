@@ -4,8 +4,9 @@ import time
 
 import sqlalchemy as sa
 
+from npuscope.store.control_schema import capture_orders, nodes
 from npuscope.store.files import merged_prefix, remove_scratch_folders
-from npuscope.store.schema import arrivals, capture_orders, nodes, received, runs, uploads
+from npuscope.store.schema import arrivals, received, runs, uploads
 from npuscope.store.store import NEWEST_FIRST, Store
 from npuscope_parser.receiving.queue import State
 from npuscope_parser.receiving.settings import Retention

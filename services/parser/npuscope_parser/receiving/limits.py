@@ -1,11 +1,11 @@
 """Checks what comes from the network against the stated limits."""
 
 import re
-from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import PurePosixPath
 
 from npuscope.errors import InvalidInputError, LimitError
+from npuscope.rpc.limits import check_count, check_text
 from npuscope.runs.names import check_run_name
 from npuscope.v1 import upload_pb2 as api
 
@@ -13,7 +13,6 @@ MOST_FILES = 20_000
 MOST_PARTS = 20_000
 MOST_BATCH = 1_000
 MOST_FOLDER_ENTRIES = 30_000
-_LONGEST_PATH_BYTES = 1_024
 _LONGEST_NAME_BYTES = 255
 _DEEPEST_PATH = 32
 _SHA256 = re.compile(r"[0-9a-f]{64}")
@@ -73,15 +72,3 @@ def check_path(path: str) -> None:
 def check_hash(text: str) -> None:
     if not _SHA256.fullmatch(text):
         raise InvalidInputError("a hash is 64 lower-case hexadecimal digits")
-
-
-def check_text(what: str, text: str, longest_bytes: int = _LONGEST_PATH_BYTES) -> None:
-    if len(text.encode()) > longest_bytes:
-        raise LimitError(f"{what} is longer than {longest_bytes:,} bytes, which is the limit")
-    if "\0" in text:
-        raise InvalidInputError(f"{what} holds a NUL character")
-
-
-def check_count(what: str, items: Sequence[object], most: int) -> None:
-    if len(items) > most:
-        raise LimitError(f"there are {len(items):,} {what}, and the limit is {most:,}")

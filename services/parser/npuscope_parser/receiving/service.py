@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from npuscope.captures.manifest import FileEntry, capture_digest
 from npuscope.errors import InvalidInputError, NotFoundError, UnavailableError
+from npuscope.rpc.limits import check_count, check_text
 from npuscope.rpc.service import Handler, Service
 from npuscope.store.files import scratch_folder
 from npuscope.store.schema import arrivals, received, runs, uploads
@@ -82,7 +83,7 @@ class _Receiver:
         return api.SendPartResponse(upload=found[0])
 
     def describe(self, request: api.BatchGetUploadsRequest) -> api.BatchGetUploadsResponse:
-        limits.check_count("digests", request.digests, limits.MOST_BATCH)
+        check_count("digests", request.digests, limits.MOST_BATCH)
         for digest in request.digests:
             limits.check_hash(digest)
         with self._store.database.reading() as connection:
@@ -91,8 +92,8 @@ class _Receiver:
     def place_folder(self, request: api.PlaceFolderRequest) -> api.PlaceFolderResponse:
         origin = request.origin
         limits.check_origin(origin)
-        limits.check_text("the path", request.path)
-        limits.check_count("captures in a folder", request.entries, limits.MOST_FOLDER_ENTRIES)
+        check_text("the path", request.path)
+        check_count("captures in a folder", request.entries, limits.MOST_FOLDER_ENTRIES)
         for entry in request.entries:
             limits.check_hash(entry.digest)
             limits.check_path(entry.label)

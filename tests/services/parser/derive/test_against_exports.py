@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from npuscope_cli.simulator import Job, PipelineStyle, simulate, write_text
+from npuscope_simulator import Job, PipelineStyle, simulate, write_text
 from tests.support.exports import OUTPUT, breakdown, cut, problems, rewrite_csv, rows
 
 STEP_TIMES = "rank, step, computing_ns, communication_ns, exposed_communication_ns, free_ns"

@@ -8,8 +8,8 @@ import pytest
 from npuscope.captures.ranks import rank_in_file_name, rank_in_name
 from npuscope.errors import InvalidInputError
 from npuscope.groups import MOST_RANKS, infer_order
-from npuscope_cli.simulator import Job, simulate, write_text
 from npuscope_parser.readers.values import parse_op_name
+from npuscope_simulator import Job, simulate, write_text
 from tests.support.command_line import command
 from tests.support.exports import OUTPUT, count, problems, rewrite_csv, rewrite_json, rows
 from tests.support.raw_captures import at, decode, finish, kernel_run, new_recorder

@@ -13,13 +13,13 @@ from npuscope.v1 import upload_pb2 as api
 from npuscope.workers.embedded import EmbeddedRunner
 from npuscope.workers.roles import PARSE
 from npuscope.workers.tasks import Task
-from npuscope_cli.simulator import simulate, write_text
 from npuscope_collector.once import send_folder
 from npuscope_parser import parse
 from npuscope_parser.receiving import dispatcher, queue, tasks
 from npuscope_parser.receiving.cleaning import clean
 from npuscope_parser.receiving.settings import Retention
 from npuscope_parser.storing import records
+from npuscope_simulator import simulate, write_text
 from tests.support.mesh import SMALL_JOB, capture_folder, serving_parser
 from tests.support.poison import parse_or_die
 from tests.support.waiting import wait_for

@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from npuscope.store.schema import captures, runs
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
-from npuscope_cli.simulator import simulate, write_text
 from npuscope_parser.local import ingest
 from npuscope_parser.storing.deletion import delete_run
 from npuscope_parser.storing.placement import mark_stale, place_stale
+from npuscope_simulator import simulate, write_text
 from tests.support.mesh import SMALL_JOB, capture_folder
 from tests.support.servers import postgres  # noqa: F401
 

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from tests.support import planted, tuner
 
 

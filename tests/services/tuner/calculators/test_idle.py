@@ -1,7 +1,7 @@
 import pytest
 
 from npuscope.v1 import hotspots_pb2 as api
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_raw
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_raw
 from tests.support.planted import MS, at, span
 from tests.support.tuner import skipped
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from npuscope.v1 import parallelism_pb2 as api
-from npuscope_cli.simulator import Fault, FaultKind, GradientSync, Job, simulate, write_text
+from npuscope_simulator import Fault, FaultKind, GradientSync, Job, simulate, write_text
 from tests.support.planted import MS, group, span
 from tests.support.tuner import skipped
 

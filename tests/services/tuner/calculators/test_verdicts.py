@@ -1,7 +1,7 @@
 import pytest
 
 from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_SLOW_COMPUTE
-from npuscope_cli.simulator import Fault, FaultKind
+from npuscope_simulator import Fault, FaultKind
 from tests.support.planted import group, span
 from tests.support.tuner import skipped
 

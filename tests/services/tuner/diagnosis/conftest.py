@@ -1,6 +1,6 @@
 import pytest
 
-from npuscope_cli.simulator import simulate, write_text
+from npuscope_simulator import simulate, write_text
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.accuracy import score_run
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate, write_text
-from npuscope_cli.simulator.job import GradientSync
+from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
+from npuscope_simulator.job import GradientSync
 from npuscope_tuner.diagnosis.diagnose import diagnose
 
 PIPELINE = Job(dp=2, tp=2, pp=2, steps=2, micro_batches=2, layers=1, counters_per_kernel=0)

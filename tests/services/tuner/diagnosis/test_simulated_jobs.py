@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.accuracy import score_run
 from npuscope.errors import NotFoundError
-from npuscope_cli.simulator import Fault, FaultKind, Job, random_job, simulate
+from npuscope_simulator import Fault, FaultKind, Job, random_job, simulate
 from npuscope_tuner.diagnosis.clocks import clock_offsets
 from npuscope_tuner.diagnosis.diagnose import diagnose
 

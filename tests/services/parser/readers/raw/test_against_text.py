@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from npuscope.v1.diagnosis_pb2 import CauseKind
-from npuscope_cli.simulator import Fault, FaultKind, Job, PipelineStyle, simulate, write_raw, write_text
+from npuscope_simulator import Fault, FaultKind, Job, PipelineStyle, simulate, write_raw, write_text
 from npuscope_tuner.diagnosis.diagnose import diagnose
 from tests.support.raw_captures import decode
 

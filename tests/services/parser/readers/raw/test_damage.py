@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from npuscope_cli.simulator import Fault, FaultKind, Job, simulate
-from npuscope_cli.simulator.captures import write_captures
-from npuscope_cli.simulator.raw.capture import write_rank
 from npuscope_parser.readers.raw.files.metadata import Clock
+from npuscope_simulator import Fault, FaultKind, Job, simulate
+from npuscope_simulator.captures import write_captures
+from npuscope_simulator.raw.capture import write_rank
 from tests.support.raw_captures import at, decode, finish, kernel_run, kernel_times, new_recorder, without_exports
 
 EVENTS = ("kernels", "comm_ops", "comm_tasks", "host_spans", "device_tasks")

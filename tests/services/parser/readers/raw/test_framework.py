@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from npuscope_cli.simulator.raw.framework import framed
+from npuscope_simulator.raw.framework import framed
 from tests.support.raw_captures import START_NS, decode
 
 MONOTONIC_NS = 5_000_000_000

@@ -6,13 +6,13 @@ import struct
 import numpy as np
 import pytest
 
-from npuscope_cli.simulator import Job, simulate
-from npuscope_cli.simulator.model.kernels import Core
-from npuscope_cli.simulator.raw.capture import contexts
-from npuscope_cli.simulator.raw.host import HCCL, MODEL, NODE, TaskId
-from npuscope_cli.simulator.records import Span
 from npuscope_parser.readers.raw.device.batches import Flips, batches
 from npuscope_parser.readers.raw.device.logs import decode_ids
+from npuscope_simulator import Job, simulate
+from npuscope_simulator.model.kernels import Core
+from npuscope_simulator.raw.capture import contexts
+from npuscope_simulator.raw.host import HCCL, MODEL, NODE, TaskId
+from npuscope_simulator.records import Span
 from tests.support.raw_captures import START_NS, at, decode, finish, kernel_run, kernel_times, new_recorder
 
 
@@ -44,7 +44,7 @@ def test_tasks_that_wrapped_before_a_late_flip_join_the_new_batch():
 @pytest.fixture
 def wrapped(tmp_path, monkeypatch):
     """Twelve kernels on four ids, of which each batch is queued before the one before it has run."""
-    monkeypatch.setattr("npuscope_cli.simulator.raw.host.TASK_IDS", 4)
+    monkeypatch.setattr("npuscope_simulator.raw.host.TASK_IDS", 4)
 
     def write(launch_us):
         recorder = new_recorder(slice_bytes=64)

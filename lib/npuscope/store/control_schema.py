@@ -1,0 +1,45 @@
+"""The database's tables of nodes, capture orders and device checks. A change here needs a migration."""
+
+import sqlalchemy as sa
+
+from npuscope.store.schema import metadata
+
+nodes = sa.Table(
+    "nodes",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("status", sa.LargeBinary, nullable=False, comment="A NodeStatus message."),
+    sa.Column("stopped", sa.Boolean, nullable=False),
+    sa.Column("last_seen_ns", sa.BigInteger, nullable=False),
+)
+
+capture_orders = sa.Table(
+    "capture_orders",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("message", sa.LargeBinary, nullable=False, comment="A CaptureOrder message."),
+    sa.Column("expires_ns", sa.BigInteger, nullable=False),
+)
+
+checks = sa.Table(
+    "checks",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("start_ns", sa.BigInteger, nullable=False),
+    sa.Column("plan", sa.LargeBinary, nullable=False, comment="A CheckPlan message."),
+    sa.Column("judged", sa.Boolean, nullable=False),
+    sa.Column("cleaned", sa.Boolean, nullable=False, index=True, comment="Whether its files have been removed."),
+    sa.Column("leased_until_ns", sa.BigInteger, nullable=False, comment="Until then, a parser is working on it."),
+    sa.Column("attempts", sa.Integer, nullable=False),
+)
+
+check_devices = sa.Table(
+    "check_devices",
+    metadata,
+    sa.Column("check_id", sa.ForeignKey(checks.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("node", sa.Text, primary_key=True),
+    sa.Column("device", sa.Text, primary_key=True),
+    sa.Column("place", sa.Integer, nullable=False),
+    sa.Column("result", sa.LargeBinary, nullable=False, comment="A DeviceResult message."),
+    sa.Column("leased_until_ns", sa.BigInteger, index=True, comment="Null once the device has finished or stopped."),
+)

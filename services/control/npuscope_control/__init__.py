@@ -1,0 +1,1 @@
+"""Nodes, their jobs, capture orders and device checks."""
