@@ -44,7 +44,7 @@ class Operator:
 
 def _softmax(values: Array) -> Array:
     powers = np.exp(values - values.max(-1, keepdims=True))
-    return powers / powers.sum(-1, keepdims=True)  # type: ignore[no-any-return]
+    return powers / powers.sum(-1, keepdims=True)
 
 
 def _attention(query: Array, key: Array, value: Array) -> Array:

@@ -48,7 +48,7 @@ def simulate(
     from rich.console import Console
     from rich.progress import Progress
 
-    from npuscope_cli import simulator
+    import npuscope_simulator as simulator
     from npuscope_cli.writing import writing_to
 
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
