@@ -1,9 +1,9 @@
 """How the ranks' clocks differ."""
 
+from npuscope.model.collectives.clocks import offsets_and_references
 from npuscope.store.run_data import RunData
 from npuscope.v1.diagnosis_pb2 import ClockOffset, GetClockOffsetsRequest, GetClockOffsetsResponse
 from npuscope_tuner.calculator import Calculator
-from npuscope_tuner.diagnosis.clocks import offsets_and_references
 
 
 def get_clock_offsets(run: RunData, _: GetClockOffsetsRequest) -> GetClockOffsetsResponse:

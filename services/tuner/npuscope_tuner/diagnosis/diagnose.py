@@ -5,26 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from npuscope.errors import describe_crash
+from npuscope.model.job import model_job
+from npuscope.model.replay.replayer import Saving
+from npuscope.model.topology.peers import marks_steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
 from npuscope.v1.diagnosis_pb2 import Cause, CauseKind, DiagnoseResponse, Replay, Wait
 from npuscope.v1.run_pb2 import LANGUAGE_EN, Language, Skipped
 from npuscope_tuner.diagnosis.limits import Limit, coverage_caveats, damaged_ranks, find_limits
-from npuscope_tuner.diagnosis.model.job import model_job
-from npuscope_tuner.diagnosis.model.peers import marks_steps
-from npuscope_tuner.diagnosis.model.replay import Saving
 from npuscope_tuner.diagnosis.pricing import Priced, price
 from npuscope_tuner.diagnosis.prose import Sentence, say_all, sentence, suggestions
 from npuscope_tuner.diagnosis.shared_steps import choose_steps
-from npuscope_tuner.diagnosis.suspects.absent import absent_suspects
 from npuscope_tuner.diagnosis.suspects.compute import compute_suspects
 from npuscope_tuner.diagnosis.suspects.idle import idle_suspects
 from npuscope_tuner.diagnosis.suspects.links import link_suspects
+from npuscope_tuner.diagnosis.suspects.unprofiled import unprofiled_suspects
 from npuscope_tuner.diagnosis.waits import trace_waits
 
 logger = logging.getLogger(__name__)
 
-_FINDERS = (compute_suspects, idle_suspects, link_suspects, absent_suspects)
+_FINDERS = (compute_suspects, idle_suspects, link_suspects, unprofiled_suspects)
 # A cause is called hidden if fixing it alone wins less than this share of what it costs.
 _MASKED_RATIO = 0.7
 
@@ -67,7 +67,7 @@ def _diagnose(run: RunData, steps: Sequence[int]) -> _Diagnosis:
 
 def _find_causes(run: RunData, steps: Sequence[int]) -> _Diagnosis:
     job = model_job(run, steps)
-    if not job or not (job.meetings.size.max() > 1 or job.absentees.own_delay.any()):
+    if not job or not (job.instances.size.max() > 1 or job.unprofiled.own_delay.any()):
         return _Diagnosis([Limit("stragglers", sentence("skip_stragglers"), hides_ranks=True)])
     causes, replay = price(job, [suspect for find in _FINDERS for suspect in find(job)])
     # The savings are as large as the run, and the cache would keep them.

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from npuscope.model.arrays import group_min
+from npuscope.model.job import Job
+from npuscope.model.links import ranks_on_lone_links
+from npuscope.model.timeline import BEGIN
 from npuscope.runs.notes import is_note
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
 from npuscope.v1.diagnosis_pb2 import Replay
 from npuscope.v1.run_pb2 import Coverage
-from npuscope_tuner.diagnosis.arrays import group_min
-from npuscope_tuner.diagnosis.link_speeds import ranks_on_lone_links
-from npuscope_tuner.diagnosis.model.job import Job
-from npuscope_tuner.diagnosis.model.lines import BEGIN
 from npuscope_tuner.diagnosis.prose import Sentence, sentence
 
 # The study that the replay follows discards a trace past this error.
@@ -37,9 +37,9 @@ class Limit:
 
 
 def find_limits(job: Job, replay: Replay) -> list[Limit]:
-    run, ops, meetings = job.run, job.ops, job.meetings
+    run, ops, instances = job.run, job.ops, job.instances
     ranks = ops.ranks
-    mismatched = ranks[meetings.clocks.is_mismatched].tolist()
+    mismatched = ranks[instances.clocks.is_mismatched].tolist()
     on_lone_links = ranks_on_lone_links(run, job.steps, _BUSY_LINK_RATIO * job.duration)
     unchecked = [
         Limit("uncaptured-ranks", sentence("skip_missing"), run.coverage.missing_ranks, hides_ranks=True),
@@ -66,7 +66,7 @@ def find_limits(job: Job, replay: Replay) -> list[Limit]:
 
 def _late_starts(job: Job) -> list[Limit]:
     stage = job.peers.stage
-    begins = job.lines.time[job.lines.point_type == BEGIN] + job.meetings.shift
+    begins = job.timeline.time[job.timeline.event_type == BEGIN] + job.instances.shift
     lateness = np.where(job.ops.has_timeline, begins - group_min(stage, begins)[stage], 0)
     is_late = lateness > max(_LATE_START_RATIO * job.duration, lateness.max() / 2)
     if not is_late.any():

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from npuscope.model.arrays import group_mean, group_median, ratio
+from npuscope.model.job import Job
+from npuscope.model.replay.balance import even_out_stages, even_out_work, stage_compute
+from npuscope.model.replay.replayer import Replayer, Saving
 from npuscope.v1.diagnosis_pb2 import Replay
-from npuscope_tuner.diagnosis.arrays import group_mean, group_median, ratio
-from npuscope_tuner.diagnosis.model.balance import even_out_stages, even_out_work, stage_compute
-from npuscope_tuner.diagnosis.model.job import Job
-from npuscope_tuner.diagnosis.model.replay import Replayer, Saving
 from npuscope_tuner.diagnosis.suspects.idle import usual_idle
 from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, Suspect
 
@@ -37,7 +37,7 @@ def price(job: Job, suspects: Sequence[Suspect]) -> tuple[list[Priced], Replay]:
             *(everyone - {each} for each in everyone),
         }
     )
-    savings = [_with_absent_peers(job, suspect.saving) for suspect in suspects]
+    savings = [_with_unprofiled_peers(job, suspect.saving) for suspect in suspects]
     cases = [[savings[each] for each in sorted(choice)] for choice in choices]
     *durations, ideal = Replayer(job).durations([*cases, [_ideal(job)]])
     duration = dict(zip(choices, durations, strict=True))
@@ -60,34 +60,34 @@ def price(job: Job, suspects: Sequence[Suspect]) -> tuple[list[Priced], Replay]:
     return sorted(priced, key=lambda cause: (-cause.gain_ns, -cause.last_gain_ns)), replay
 
 
-def _with_absent_peers(job: Job, saving: Saving) -> Saving:
-    """An absent rank is taken to be like most of its stage, so a fix for most of those is one for it too."""
-    absentees = job.absentees
-    if not (len(absentees.rank) and isinstance(saving.local, np.ndarray)):
+def _with_unprofiled_peers(job: Job, saving: Saving) -> Saving:
+    """An unprofiled rank is taken to be like most of its stage, so a fix for most of those is one for it too."""
+    unprofiled = job.unprofiled
+    if not (len(unprofiled.rank) and isinstance(saving.local, np.ndarray)):
         return saving
-    gains = job.per_round(saving.local).sum(axis=1) > LEAST_EXCESS_RATIO * job.duration
-    is_mended = np.isin(absentees.stage, np.flatnonzero(group_mean(job.peers.stage, 1.0 * gains) > 0.5))
+    gains = job.per_iteration(saving.local).sum(axis=1) > LEAST_EXCESS_RATIO * job.duration
+    is_mended = np.isin(unprofiled.stage, np.flatnonzero(group_mean(job.peers.stage, 1.0 * gains) > 0.5))
     # The stage's captured ranks then set the pace.
-    return saving + Saving(absent=np.where(is_mended, absentees.due - absentees.left, 0))
+    return saving + Saving(unprofiled=np.where(is_mended, unprofiled.due - unprofiled.left, 0))
 
 
 def _own_saving(job: Job, suspect: Suspect) -> float:
     """The most that it can win: all that it saves on one rank."""
-    return float(job.per_round(suspect.saving.local + np.zeros(len(job.lines.member))).sum(axis=1).max())
+    return float(job.per_iteration(suspect.saving.local + np.zeros(len(job.timeline.member))).sum(axis=1).max())
 
 
 def _ideal(job: Job) -> Saving:
     """Like work takes equally long everywhere: the mean for compute, and the median for transfers and idle time."""
-    lines, slot = job.lines, job.peers.slot
-    compute = even_out_work(job, lines.compute, tolerance=0)
+    timeline, position = job.timeline, job.peers.position
+    compute = even_out_work(job, timeline.compute, tolerance=0)
     totals = stage_compute(job, compute)
     known = totals[~np.isnan(totals)]
     compute = even_out_stages(job, compute, np.full(len(totals), known.mean() if len(known) else np.nan))
-    idle = lines.local - lines.compute
-    grid = job.per_round(idle)
+    idle = timeline.local - timeline.compute
+    grid = job.per_iteration(idle)
     spare_idle = job.share_out(idle, np.maximum(1 - ratio(usual_idle(job, grid, differs_by_stage=True), grid, 1), 0))
     return Saving(
-        local=lines.compute - compute + spare_idle,
-        transfer=job.transfer - group_median(slot, job.transfer)[slot],
-        absent=job.absentees.arrival - job.absentees.due,
+        local=timeline.compute - compute + spare_idle,
+        transfer=job.transfer - group_median(position, job.transfer)[position],
+        unprofiled=job.unprofiled.arrival - job.unprofiled.due,
     )

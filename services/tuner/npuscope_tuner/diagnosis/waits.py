@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from npuscope.v1.diagnosis_pb2 import Wait
-from npuscope_tuner.diagnosis.arrays import (
+from npuscope.model.arrays import (
     Ids,
     group_argmax,
     group_ids,
@@ -13,8 +12,9 @@ from npuscope_tuner.diagnosis.arrays import (
     last_flagged,
     previous_rows,
 )
-from npuscope_tuner.diagnosis.model.absentees import UNNAMED
-from npuscope_tuner.diagnosis.model.job import Job
+from npuscope.model.job import Job
+from npuscope.model.unprofiled import UNNAMED
+from npuscope.v1.diagnosis_pb2 import Wait
 
 _MOST_WAITS = 16
 _LEAST_WAIT_RATIO = 0.02
@@ -23,7 +23,7 @@ _INHERITED_RATIO = 0.5
 
 
 def trace_waits(job: Job) -> list[Wait]:
-    origin = _origins(job)[job.meetings.meeting]
+    origin = _origins(job)[job.instances.instance]
     pair = group_ids(origin + 1, job.ops.member)
     waited, sample = group_sum(pair, job.wait), group_argmax(pair, job.wait)
     origin, rank = origin[sample], job.ops.ranks[job.ops.member[sample]]
@@ -42,36 +42,36 @@ def trace_waits(job: Job) -> list[Wait]:
 
 
 def _origins(job: Job) -> Ids:
-    """Per meeting: the rank at the head of the chain of waits that leads to it."""
+    """Per instance: the rank at the head of the chain of waits that leads to it."""
     latest, parent = _last_captured(job)
-    absentees, meetings = job.absentees, job.meetings
-    rows = np.flatnonzero(absentees.arrival > meetings.last_start[absentees.meeting])
-    rows = rows[absentees.arrival[rows] == job.all_arrived[absentees.meeting[rows]]]
-    at, earlier = absentees.meeting[rows], absentees.earlier_op[rows]
-    is_own = absentees.own_delay[rows] >= _INHERITED_RATIO * (absentees.arrival[rows] - meetings.last_start[at])
-    latest[at] = absentees.rank[rows]
-    parent[at] = np.where(is_own | (earlier < 0), at, meetings.meeting[earlier])
-    for _ in range(meetings.count.bit_length()):
+    unprofiled, instances = job.unprofiled, job.instances
+    rows = np.flatnonzero(unprofiled.arrival > instances.last_start[unprofiled.instance])
+    rows = rows[unprofiled.arrival[rows] == job.all_arrived[unprofiled.instance[rows]]]
+    at, earlier = unprofiled.instance[rows], unprofiled.earlier_op[rows]
+    is_own = unprofiled.own_delay[rows] >= _INHERITED_RATIO * (unprofiled.arrival[rows] - instances.last_start[at])
+    latest[at] = unprofiled.rank[rows]
+    parent[at] = np.where(is_own | (earlier < 0), at, instances.instance[earlier])
+    for _ in range(instances.count.bit_length()):
         parent = parent[parent]
     return np.asarray(latest[parent])
 
 
 def _last_captured(job: Job) -> tuple[Ids, Ids]:
-    """Per meeting: the captured rank that came last, and the meeting that made it late (itself, if none did)."""
-    ops, meetings = job.ops, job.meetings
-    meeting = meetings.meeting
-    last_op = group_argmax(meeting, meetings.start)
-    lateness = meetings.last_start - group_min(meeting, meetings.start)
-    # A rank was level with the others when it last left a meeting with them. Ops beside compute level nobody.
-    partner = np.where(ops.is_p2p, group_sum(meeting, ops.member + 1)[meeting].astype(np.int64), 0)
-    previous, is_async = previous_rows(group_ids(ops.stream, partner)), job.lines.is_async
-    own_round = group_ids(ops.member, job.peers.round)
-    round_start = group_argmax(own_round, -ops.start)[own_round]
-    since = np.where(is_async | (previous < 0), round_start, previous + 1)
+    """Per instance: the captured rank that came last, and the instance that made it late (itself, if none did)."""
+    ops, instances = job.ops, job.instances
+    instance = instances.instance
+    last_op = group_argmax(instance, instances.start)
+    lateness = instances.last_start - group_min(instance, instances.start)
+    # A rank was level with the others when it last left an instance with them. Ops beside compute level nobody.
+    partner = np.where(ops.is_p2p, group_sum(instance, ops.member + 1)[instance].astype(np.int64), 0)
+    previous, is_async = previous_rows(group_ids(ops.stream, partner)), job.timeline.is_async
+    own_iteration = group_ids(ops.member, job.peers.iteration)
+    iteration_start = group_argmax(own_iteration, -ops.start)[own_iteration]
+    since = np.where(is_async | (previous < 0), iteration_start, previous + 1)
     wait = np.where(is_async, 0, job.wait)
     waited_before = np.cumsum(wait) - wait
     waited = waited_before - waited_before[since]
-    extra_wait = waited[last_op] - group_min(meeting, waited)
+    extra_wait = waited[last_op] - group_min(instance, waited)
     source = last_flagged(wait > group_mean(ops.member, wait)[ops.member] / 2)[last_op]
     inherits = (extra_wait > _INHERITED_RATIO * lateness) & (source >= since[last_op])
-    return ops.ranks[ops.member[last_op]], np.where(inherits, meeting[source], np.arange(meetings.count))
+    return ops.ranks[ops.member[last_op]], np.where(inherits, instance[source], np.arange(instances.count))

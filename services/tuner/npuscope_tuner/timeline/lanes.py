@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from npuscope.errors import InvalidInputError
 from npuscope.intervals import Intervals, Times
+from npuscope.model.collectives.clocks import clock_offsets
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import IS_COMPUTE, KERNELS
@@ -13,7 +14,6 @@ from npuscope.tables.host import STALLS
 from npuscope.tables.schema import Table
 from npuscope.v1.timeline_pb2 import GetTimelineRequest, GetTimelineResponse, Lane
 from npuscope_tuner.calculator import requested_step
-from npuscope_tuner.diagnosis.clocks import clock_offsets
 from npuscope_tuner.timeline.scope import Window, select_ranks, share_a_clock, step_windows
 
 _DEFAULT_SLICES = 400

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from npuscope.errors import LimitError, NotFoundError
+from npuscope.model.collectives.clocks import offsets_and_references
 from npuscope.store.run_data import RunData
 from npuscope.wording import name_ranks
-from npuscope_tuner.diagnosis.clocks import offsets_and_references
 
 MOST_RANKS = 64
 

@@ -8,11 +8,11 @@ from functools import lru_cache
 import zstandard
 
 from npuscope.errors import InvalidInputError, NotFoundError
+from npuscope.model.collectives.clocks import clock_offsets
 from npuscope.store.run_data import RunData
 from npuscope.v1.timeline_pb2 import GetTraceRequest, GetTraceResponse
 from npuscope.wording import name_ranks
 from npuscope_tuner.calculator import requested_step
-from npuscope_tuner.diagnosis.clocks import clock_offsets
 from npuscope_tuner.timeline.scope import select_ranks, share_a_clock, step_windows
 from npuscope_tuner.timeline.trace_events import rank_events
 

@@ -1,8 +1,8 @@
 import pytest
 
+from npuscope.model.collectives.clocks import clock_offsets
 from npuscope.v1 import diagnosis_pb2 as api
 from npuscope.v1.run_pb2 import LANGUAGE_ZH
-from npuscope_tuner.diagnosis.clocks import clock_offsets
 from npuscope_tuner.diagnosis.diagnose import diagnose
 from tests.support.planted import MS, US
 from tests.support.straggler_study import load_study_trace

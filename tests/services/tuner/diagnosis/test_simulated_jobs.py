@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks.accuracy import score_run
 from npuscope.errors import NotFoundError
+from npuscope.model.collectives.clocks import clock_offsets
 from npuscope_simulator import Fault, FaultKind, Job, random_job, simulate
-from npuscope_tuner.diagnosis.clocks import clock_offsets
 from npuscope_tuner.diagnosis.diagnose import diagnose
 
 SMALL = Job(dp=2, tp=2, pp=2, steps=2, micro_batches=2, layers=1, counters_per_kernel=0)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from npuscope.model.links import SlowLink, slow_links
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
 from npuscope.v1.run_pb2 import Skipped
@@ -12,7 +13,6 @@ from npuscope.wording import name_ranks
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.calculators.communication.links import link_rows
 from npuscope_tuner.calculators.communication.scope import NO_TRAFFIC, OPS_IN_SCOPE, Scope, scope_of
-from npuscope_tuner.diagnosis.link_speeds import SlowLink, slow_links
 from npuscope_tuner.hardware import IS_LARGE_PACKET, Ratings
 from npuscope_tuner.selection import IN_STEPS, skipped_unless
 

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from statistics import mean
 
+from npuscope.model.topology.layout import AXIS_OF_ROLE, rank_places
 from npuscope.rpc.paging import select_page
 from npuscope.store.run_data import RunData
 from npuscope.v1.parallelism_pb2 import ExpertGroupLoad, ExpertLoad, ListExpertLoadsRequest, ListExpertLoadsResponse
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.comparison import IN_COMPARISON, compare_kernels
-from npuscope_tuner.layout import AXIS_OF_ROLE, rank_places
 from npuscope_tuner.selection import skipped_unless
 
 _NO_SHAPES = "found no GroupedMatmul kernel with shapes: capture a mixture-of-experts job at Level1 or above"

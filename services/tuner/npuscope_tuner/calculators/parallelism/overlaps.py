@@ -1,5 +1,6 @@
 """How well compute hides each parallel role's communication."""
 
+from npuscope.model.topology.peers import marks_steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import COMM_OPS
 from npuscope.v1.parallelism_pb2 import ListOverlapsRequest, ListOverlapsResponse, RoleOverlap
@@ -10,7 +11,6 @@ from npuscope_tuner.calculators.parallelism.exposure import exposure_sql
 from npuscope_tuner.calculators.parallelism.times import NO_MARKERS
 from npuscope_tuner.comparison import IN_COMPARISON, compare
 from npuscope_tuner.device_events import NO_KERNELS
-from npuscope_tuner.diagnosis.model.peers import marks_steps
 from npuscope_tuner.selection import page_of, skipped_unless
 
 _NO_ROLES = "no group has a role: record parallel_group_info in the profiler's metadata"

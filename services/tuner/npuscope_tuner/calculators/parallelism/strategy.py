@@ -3,6 +3,8 @@
 from collections import defaultdict
 from dataclasses import asdict, fields
 
+from npuscope.model.topology.layout import AXES, AXIS_OF_ROLE, rank_places
+from npuscope.model.topology.peers import marks_steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.job import PARALLEL_STRATEGY, RANKS
 from npuscope.v1 import parallelism_pb2 as api
@@ -18,8 +20,6 @@ from npuscope_tuner.calculators.parallelism.advice import (
 from npuscope_tuner.calculators.parallelism.times import NO_MARKERS, parallel_times
 from npuscope_tuner.comparison import Comparison, compare
 from npuscope_tuner.device_events import NO_KERNELS
-from npuscope_tuner.diagnosis.model.peers import marks_steps
-from npuscope_tuner.layout import AXES, AXIS_OF_ROLE, rank_places
 from npuscope_tuner.selection import skipped_unless
 
 _NO_MODE = "nothing tells the parallel mode: record distributed_args or parallel_group_info in the profiler's metadata"

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from npuscope.model.topology.peers import marks_steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import COMM_OPS
 from npuscope.v1.parallelism_pb2 import ListParallelTimesRequest, ListParallelTimesResponse, ParallelTimes
@@ -9,7 +10,6 @@ from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.calculators.parallelism.exposure import exposure_sql
 from npuscope_tuner.device_events import NO_KERNELS
-from npuscope_tuner.diagnosis.model.peers import marks_steps
 from npuscope_tuner.listings import query_listing
 from npuscope_tuner.selection import IN_STEPS, page_of, selected_ranks, selected_steps, skipped_unless
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from npuscope.v1 import diagnosis_pb2 as api
-from npuscope_tuner.diagnosis.arrays import (
+from npuscope.model.arrays import (
     Flags,
     Values,
     group_count,
@@ -15,9 +14,10 @@ from npuscope_tuner.diagnosis.arrays import (
     ratio,
     robust_sigma,
 )
-from npuscope_tuner.diagnosis.model.balance import compute_grid, even_out_stages, even_out_work, stage_compute
-from npuscope_tuner.diagnosis.model.job import Job
-from npuscope_tuner.diagnosis.model.replay import Saving
+from npuscope.model.job import Job
+from npuscope.model.replay.balance import compute_grid, even_out_stages, even_out_work, stage_compute
+from npuscope.model.replay.replayer import Saving
+from npuscope.v1 import diagnosis_pb2 as api
 from npuscope_tuner.diagnosis.prose import Sentence, sentence
 from npuscope_tuner.diagnosis.suspects.kernel_evidence import LikeKernels, compare_like_kernels, kernel_gaps
 from npuscope_tuner.diagnosis.suspects.suspect import QUICK_SHARE, Suspect
@@ -27,17 +27,19 @@ _LEAST_EXCESS = 0.03
 _OUTLIER_SIGMAS = 5
 # Where shapes do not show uneven work, it must stand further out from noise.
 _LEAST_UNSEEN_WORK_EXCESS = 0.04
-# A slow device loses at least this share of its worst excess in nearly every round.
+# A slow device loses at least this share of its worst excess in nearly every iteration.
 _STEADY_RATIO = 0.6
-# Stretches between ops that differ from their peers' by less than this are noise, which no fix removes.
-_STRETCH_NOISE_RATIO = 0.1
+# Segments between ops that differ from their peers' by less than this are noise, which no fix removes.
+_SEGMENT_NOISE_RATIO = 0.1
 
 
 def compute_suspects(job: Job) -> list[Suspect]:
     """Each is measured on what the ones before it leave."""
     like = compare_like_kernels(job)
     slowness = _slowness(job, like)
-    healthy_compute = job.lines.compute - job.share_out(job.lines.compute, 1 - 1 / _by_round(job, like, slowness))
+    healthy_compute = job.timeline.compute - job.share_out(
+        job.timeline.compute, 1 - 1 / _by_iteration(job, like, slowness)
+    )
     found = [
         _slow_devices(job, like, slowness, healthy_compute),
         _uneven_work(job, like, healthy_compute),
@@ -48,11 +50,14 @@ def compute_suspects(job: Job) -> list[Suspect]:
 
 def _slowness(job: Job, like: LikeKernels) -> Values:
     """Per member: how many times longer it takes than it should, or 1 if it is not slow."""
-    grid = compute_grid(job, job.lines.compute)
+    grid = compute_grid(job, job.timeline.compute)
     norm = np.where(np.isnan(grid), 0, job.stage_norm(grid))
     by_total = np.where(like.has_other_work, np.nan, ratio(np.nansum(grid, axis=1), norm.sum(axis=1), np.nan))
     # Without shapes, one quick rank may just have less to do.
-    by_total, by_kernels = _against_quick_few(job, by_total, fewest=2), _against_quick_few(job, like.slowness, fewest=1)
+    by_total, by_kernels = (
+        _against_fastest_fifth(job, by_total, fewest=2),
+        _against_fastest_fifth(job, like.slowness, fewest=1),
+    )
     slowness = np.where(np.isnan(by_kernels), by_total, by_kernels)
     is_slow = job.ops.has_compute & (slowness > 1 + max(_LEAST_EXCESS, _OUTLIER_SIGMAS * robust_sigma(slowness)))
     # Samples slow the kernels that depend on them, and a bad device most kernels.
@@ -67,7 +72,7 @@ def _norm_without(job: Job, grid: Values, is_slow: Flags) -> Values:
     return np.where(np.isnan(of_healthy), job.stage_norm(grid), of_healthy)
 
 
-def _against_quick_few(job: Job, slowness: Values, fewest: int) -> Values:
+def _against_fastest_fifth(job: Job, slowness: Values, fewest: int) -> Values:
     """No device is quicker than a healthy one, so where a fair share is far below the median, the median is slow."""
     stage = job.peers.stage
     is_quick = slowness < 1 - max(2 * _LEAST_EXCESS, _OUTLIER_SIGMAS * robust_sigma(slowness))
@@ -99,14 +104,14 @@ def _slow_devices(job: Job, like: LikeKernels, slowness: Values, healthy_compute
     is_slow = slowness > 1
     if not is_slow.any():
         return None
-    observed, expected = (_per_step(job, each, is_slow) for each in (job.lines.compute, healthy_compute))
+    observed, expected = (_per_step(job, each, is_slow) for each in (job.timeline.compute, healthy_compute))
     ranks = job.ops.ranks[is_slow].tolist()
     in_same_stage = np.isin(job.peers.stage, job.peers.stage[is_slow]) & ~is_slow
     excess = float(slowness[is_slow].mean()) - 1
     return Suspect(
         api.CAUSE_KIND_SLOW_COMPUTE,
         ranks,
-        Saving(local=job.lines.compute - healthy_compute),
+        Saving(local=job.timeline.compute - healthy_compute),
         sentence("slow_compute", ranks=ranks, excess=excess, observed_ns=observed, expected_ns=expected),
         observed,
         expected,
@@ -119,10 +124,10 @@ def _uneven_work(job: Job, like: LikeKernels, compute: Values) -> Suspect | None
     grid = np.nan_to_num(compute_grid(job, compute))
     mean = np.nan_to_num(job.stage_mean(compute_grid(job, compute)))
     # The ranks of a replica share its samples, so their mean shows the work with less of the noise.
-    team = group_ids(job.peers.stage, job.peers.replica)[:, None] * grid.shape[1] + np.arange(grid.shape[1])
-    by_team = group_mean(team.ravel(), ratio(grid, mean, 1).ravel())[team]
+    tensor_group = group_ids(job.peers.stage, job.peers.replica)[:, None] * grid.shape[1] + np.arange(grid.shape[1])
+    by_tensor_group = group_mean(tensor_group.ravel(), ratio(grid, mean, 1).ravel())[tensor_group]
     shows_in_shapes = bool(like.has_other_work.any())
-    excess = np.maximum(by_team, np.where(like.has_other_work[:, None], ratio(grid, mean, 1), 0)) - 1
+    excess = np.maximum(by_tensor_group, np.where(like.has_other_work[:, None], ratio(grid, mean, 1), 0)) - 1
     if excess.max(axis=0).mean() < (_LEAST_EXCESS if shows_in_shapes else _LEAST_UNSEEN_WORK_EXCESS):
         return None
     is_heavy = excess > np.maximum(excess.max(axis=0) / 2, _LEAST_EXCESS / 2)
@@ -135,7 +140,7 @@ def _uneven_work(job: Job, like: LikeKernels, compute: Values) -> Suspect | None
     return Suspect(
         api.CAUSE_KIND_WORKLOAD_IMBALANCE,
         ranks,
-        Saving(local=compute - even_out_work(job, compute, _STRETCH_NOISE_RATIO)),
+        Saving(local=compute - even_out_work(job, compute, _SEGMENT_NOISE_RATIO)),
         sentence(
             "steady_workload" if is_steady else "shifting_workload",
             ranks=ranks,
@@ -179,17 +184,17 @@ def _heavy_stages(job: Job, compute: Values) -> Suspect | None:
     )
 
 
-def _by_round(job: Job, like: LikeKernels, slowness: Values) -> Values:
-    """A device may be slow in some rounds only. Where all do the same work, the healthy ranks show in which."""
-    grid, is_slow = compute_grid(job, job.lines.compute), (slowness > 1)[:, None]
-    by_round = ratio(grid, _norm_without(job, grid, slowness > 1), np.nan)
+def _by_iteration(job: Job, like: LikeKernels, slowness: Values) -> Values:
+    """A device may be slow in some iterations only. Where all do the same work, the healthy ranks show in which."""
+    grid, is_slow = compute_grid(job, job.timeline.compute), (slowness > 1)[:, None]
+    by_iteration = ratio(grid, _norm_without(job, grid, slowness > 1), np.nan)
     has_healthy_peer = (group_sum(job.peers.stage, slowness == 1) > 0)[job.peers.stage, None]
-    is_known = is_slow & has_healthy_peer & ~like.has_other_work[:, None] & ~np.isnan(by_round)
-    return np.where(is_known, np.maximum(by_round, 1), slowness[:, None])
+    is_known = is_slow & has_healthy_peer & ~like.has_other_work[:, None] & ~np.isnan(by_iteration)
+    return np.where(is_known, np.maximum(by_iteration, 1), slowness[:, None])
 
 
 def _per_step(job: Job, compute: Values, members: Flags) -> int:
     """The members' mean compute per step, with what follows their last op."""
     known = members & job.ops.has_compute
-    kept = ratio(group_sum(job.lines.member, compute), group_sum(job.lines.member, job.lines.compute), 1)
+    kept = ratio(group_sum(job.timeline.member, compute), group_sum(job.timeline.member, job.timeline.compute), 1)
     return job.per_step(float((job.ops.compute_total * kept)[known].mean()))

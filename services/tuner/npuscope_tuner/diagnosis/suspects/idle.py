@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from npuscope.v1 import diagnosis_pb2 as api
-from npuscope_tuner.diagnosis.arrays import (
+from npuscope.model.arrays import (
     Flags,
     Ids,
     Values,
@@ -14,8 +13,9 @@ from npuscope_tuner.diagnosis.arrays import (
     ratio,
     robust_sigma,
 )
-from npuscope_tuner.diagnosis.model.job import Job
-from npuscope_tuner.diagnosis.model.replay import Saving
+from npuscope.model.job import Job
+from npuscope.model.replay.replayer import Saving
+from npuscope.v1 import diagnosis_pb2 as api
 from npuscope_tuner.diagnosis.prose import Sentence, sentence
 from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, QUICK_SHARE, Suspect
 
@@ -34,11 +34,11 @@ _SHARE_OF_WORST = 0.25
 
 
 def idle_suspects(job: Job) -> list[Suspect]:
-    lines, ops = job.lines, job.ops
+    timeline, ops = job.timeline, job.ops
     found = [
-        _excess_idle(job, api.CAUSE_KIND_DATALOADER, "dataloader", lines.dataloader, ops.has_host_spans),
-        _excess_idle(job, api.CAUSE_KIND_GC, "gc", lines.gc, ops.has_host_spans),
-        _excess_idle(job, api.CAUSE_KIND_HOST, "host", lines.other_idle, ops.has_compute),
+        _excess_idle(job, api.CAUSE_KIND_DATALOADER, "dataloader", timeline.dataloader, ops.has_host_spans),
+        _excess_idle(job, api.CAUSE_KIND_GC, "gc", timeline.gc, ops.has_host_spans),
+        _excess_idle(job, api.CAUSE_KIND_HOST, "host", timeline.other_idle, ops.has_compute),
     ]
     return [suspect for suspect in found if suspect]
 
@@ -53,7 +53,7 @@ def usual_idle(job: Job, grid: Values, *, differs_by_stage: bool) -> Values:
 
 
 def _norm(grid: Values, pools: Ids) -> Values:
-    """The median of each pool and round, unless a fair share idles far less: then most of the pool is stalled."""
+    """The median of each pool and iteration, unless a fair share idles far less: then most of the pool is stalled."""
     like, idle = (pools[:, None] * grid.shape[1] + np.arange(grid.shape[1])).ravel(), grid.ravel()
     median = group_median(like, idle)
     is_quick = _STAGE_IDLE_RATIO * idle < median[like]
@@ -63,18 +63,22 @@ def _norm(grid: Values, pools: Ids) -> Values:
 
 
 def _excess_idle(job: Job, kind: api.CauseKind.ValueType, name: str, idle: Values, is_known: Flags) -> Suspect | None:
-    grid = np.where(is_known[:, None], job.per_round(idle), np.nan)
+    grid = np.where(is_known[:, None], job.per_iteration(idle), np.nan)
     if kind == api.CAUSE_KIND_HOST:
         # On a rank without a host trace, this holds the stalls that are told apart on the others.
-        stalls = np.where(job.ops.has_host_spans[:, None], job.per_round(job.lines.dataloader + job.lines.gc), np.nan)
+        stalls = np.where(
+            job.ops.has_host_spans[:, None], job.per_iteration(job.timeline.dataloader + job.timeline.gc), np.nan
+        )
         grid = grid - np.where(np.isnan(stalls), np.nan_to_num(job.stage_norm(stalls)), 0)
     usual = usual_idle(job, grid, differs_by_stage=kind == api.CAUSE_KIND_HOST)
     scatter = robust_sigma(np.where(grid <= _STAGE_IDLE_RATIO * usual, grid - usual, np.nan))
     if kind == api.CAUSE_KIND_GC:
-        # A pause holds nobody up only if the whole stage takes it at the same point.
-        lines = job.lines
-        together = group_ids(job.peers.slot[lines.op], job.peers.round[lines.op], lines.point_type.astype(np.int64))
-        usual, scatter = np.fmin(usual, job.per_round(group_min(together, idle)[together])), 0
+        # A pause holds nobody up only if the whole stage takes it at the same event.
+        timeline = job.timeline
+        together = group_ids(
+            job.peers.position[timeline.op], job.peers.iteration[timeline.op], timeline.event_type.astype(np.int64)
+        )
+        usual, scatter = np.fmin(usual, job.per_iteration(group_min(together, idle)[together])), 0
     excess = np.nan_to_num(grid - usual)
     least = max(LEAST_EXCESS_RATIO * job.duration / grid.shape[1], _OUTLIER_SIGMAS * scatter)
     lost = np.where(excess > np.fmax(least, _HOST_JITTER_RATIO * usual), excess, 0).sum(axis=1)
@@ -96,13 +100,13 @@ def _excess_idle(job: Job, kind: api.CauseKind.ValueType, name: str, idle: Value
 
 
 def _longest_first(job: Job, idle: Values, excess: Values) -> Values:
-    """Takes each cell's excess from the stretches that are longer than the same ones on other ranks."""
-    lines = job.lines
-    like = job.peers.slot[lines.op] * 4 + lines.point_type
+    """Takes each cell's excess from the segments that are longer than the same ones on other ranks."""
+    timeline = job.timeline
+    like = job.peers.position[timeline.op] * 4 + timeline.event_type
     unusual = np.maximum(idle - group_median(like, idle)[like], 0)
-    taken = job.share_out(unusual, np.minimum(ratio(excess, job.per_round(unusual)), 1))
+    taken = job.share_out(unusual, np.minimum(ratio(excess, job.per_iteration(unusual)), 1))
     rest = idle - taken
-    return taken + job.share_out(rest, np.minimum(ratio(excess - job.per_round(taken), job.per_round(rest)), 1))
+    return taken + job.share_out(rest, np.minimum(ratio(excess - job.per_iteration(taken), job.per_iteration(rest)), 1))
 
 
 def _worst_stall(job: Job, kind: str, ranks: list[int]) -> list[Sentence]:
@@ -116,5 +120,5 @@ def _host_evidence(job: Job, saving: Values, blamed: Flags) -> list[Sentence]:
     worst = int(saving.argmax())
     if saving[worst] < saving[job.cell == job.cell[worst]].sum() / 2:
         return [sentence("many_gaps")]
-    op_type = job.ops.op_types[job.ops.op_type[job.lines.op[worst]]]
-    return [sentence("one_gap", longest_ns=job.lines.other_idle[worst], op_type=op_type)]
+    op_type = job.ops.op_types[job.ops.op_type[job.timeline.op[worst]]]
+    return [sentence("one_gap", longest_ns=job.timeline.other_idle[worst], op_type=op_type)]

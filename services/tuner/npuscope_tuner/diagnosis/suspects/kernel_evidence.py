@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from npuscope.model.arrays import Flags, Ids, Values, group_median
+from npuscope.model.job import Job
 from npuscope.v1.diagnosis_pb2 import KernelGap
-from npuscope_tuner.diagnosis.arrays import Flags, Ids, Values, group_median
-from npuscope_tuner.diagnosis.model.job import Job
 from npuscope_tuner.diagnosis.prose import Sentence, sentence
 
 _LIKE_KERNELS = """

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from npuscope.model.arrays import Values, group_sum
+from npuscope.model.job import Job
+from npuscope.model.links import SlowLink, slow_links
+from npuscope.model.replay.replayer import Saving
+from npuscope.model.topology.peers import components
 from npuscope.v1 import diagnosis_pb2 as api
-from npuscope_tuner.diagnosis.arrays import Values, group_sum
-from npuscope_tuner.diagnosis.link_speeds import SlowLink, slow_links
-from npuscope_tuner.diagnosis.model.job import Job
-from npuscope_tuner.diagnosis.model.peers import components
-from npuscope_tuner.diagnosis.model.replay import Saving
 from npuscope_tuner.diagnosis.prose import sentence
 from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, Suspect
 
@@ -66,11 +66,11 @@ def _suspect(job: Job, links: Sequence[SlowLink]) -> Suspect:
 
 def _saving_in_group(job: Job, links: Sequence[SlowLink]) -> Values:
     """A collective lasts as long as its slowest link. Sends and receives each use one direction of one link."""
-    ops, meeting = job.ops, job.meetings.meeting
+    ops, instance = job.ops, job.instances.instance
     in_group = np.array([group.key == links[0].group_key for group in ops.groups])[ops.group]
     rank = ops.ranks[ops.member]
     ends = [end for link in links for end in (link.rank, link.peer_rank)]
-    only_ends = group_sum(meeting, ~np.isin(rank, ends))[meeting] == 0
+    only_ends = group_sum(instance, ~np.isin(rank, ends))[instance] == 0
     stretched = np.where(in_group & (~ops.is_p2p | only_ends), job.transfer, 0)
     excess = sum(map(_excess, links)) if ops.is_p2p[in_group].all() else _excess(links[0])
     on_busiest_rank = max(group_sum(ops.member, stretched).max(), 1)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from npuscope.model.replay.replayer import Saving
 from npuscope.v1.diagnosis_pb2 import CauseKind, KernelGap
-from npuscope_tuner.diagnosis.model.replay import Saving
 from npuscope_tuner.diagnosis.prose import Sentence
 
 # A difference below this share of the job's time is not worth a replay.

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from npuscope_tuner.diagnosis.arrays import Ids, Values
+from npuscope.model.arrays import Ids, Values
 
 
 class DependencyGraph:

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npuscope.store.run_data import RunData
-from npuscope.v1.run_pb2 import Coverage
-from npuscope_tuner.diagnosis.arrays import (
+from npuscope.model.arrays import (
     Flags,
     Ids,
     Values,
@@ -19,14 +17,16 @@ from npuscope_tuner.diagnosis.arrays import (
     group_sum,
     previous_rows,
 )
-from npuscope_tuner.diagnosis.model.lines import ISSUE, Lines
-from npuscope_tuner.diagnosis.model.meetings import Meetings
-from npuscope_tuner.diagnosis.model.ops import Ops
-from npuscope_tuner.diagnosis.model.peers import NO_STAGE, Peers, group_stages
+from npuscope.model.collectives.instances import Instances
+from npuscope.model.collectives.ops import Ops
+from npuscope.model.timeline import ISSUE, Timeline
+from npuscope.model.topology.peers import NO_STAGE, Peers, group_stages
+from npuscope.store.run_data import RunData
+from npuscope.v1.run_pb2 import Coverage
 
 UNNAMED = -1
-_WAITS_FOR_ABSENT = """
-SELECT waits.rank, op_index, member.rank AS absent,
+_WAITS_FOR_UNPROFILED = """
+SELECT waits.rank, op_index, member.rank AS unprofiled,
     if(waits.duration_ns > $arrival_ratio * (waits.start_ns - ops.start_ns), waits.start_ns, ops.start_ns)
         + waits.duration_ns AS end_ns
 FROM comm_waits waits
@@ -47,18 +47,18 @@ _LEAST_DELAY_NS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Absentees:
-    """One row for each absent rank at each meeting."""
+class UnprofiledRanks:
+    """One row for each unprofiled rank at each instance."""
 
     # Its global rank, or UNNAMED.
     rank: Ids
     # NO_STAGE unless it shares a group with captured ranks of its stage.
     stage: Ids
-    meeting: Ids
-    # A captured op of that meeting, and of the meeting that the absent rank came from (or -1).
+    instance: Ids
+    # A captured op of that instance, and of the instance that the unprofiled rank came from (or -1).
     op: Ids
     earlier_op: Ids
-    # When it left that earlier meeting, or 0.
+    # When it left that earlier instance, or 0.
     left: Values
     # On the common clock. Where it was not seen to be late, the time at which its peers would have come.
     arrival: Values
@@ -75,36 +75,36 @@ class _Arrival(NamedTuple):
     is_seen: bool
 
 
-def find_absentees(run: RunData, ops: Ops, meetings: Meetings, lines: Lines, peers: Peers) -> Absentees:
-    meeting, last_start = meetings.meeting, meetings.last_start
-    is_partial = _is_partial(ops, meetings)
+def find_unprofiled(run: RunData, ops: Ops, instances: Instances, timeline: Timeline, peers: Peers) -> UnprofiledRanks:
+    instance, last_start = instances.instance, instances.last_start
+    is_partial = _is_partial(ops, instances)
     if not is_partial.any() or _has_every_rank(run, ops):
         ids, times = np.zeros(0, np.int64), np.zeros(0)
-        return Absentees(ids, ids, ids, ids, ids, times, times, times, times, np.zeros(0, bool))
-    last_op = group_argmax(meeting, meetings.start)
-    after_last = meetings.end - last_start[meeting]
-    usual_transfer = group_median(peers.slot, np.where(is_partial, np.nan, after_last))[peers.slot]
-    arrivals = _arrivals(run, ops, meetings, last_op[is_partial[last_op]], after_last, usual_transfer)
-    ordered = sorted(arrivals, key=lambda key: (key[0], meetings.end[last_op[key[1]]]))
+        return UnprofiledRanks(ids, ids, ids, ids, ids, times, times, times, times, np.zeros(0, bool))
+    last_op = group_argmax(instance, instances.start)
+    after_last = instances.end - last_start[instance]
+    usual_transfer = group_median(peers.position, np.where(is_partial, np.nan, after_last))[peers.position]
+    arrivals = _arrivals(run, ops, instances, last_op[is_partial[last_op]], after_last, usual_transfer)
+    ordered = sorted(arrivals, key=lambda key: (key[0], instances.end[last_op[key[1]]]))
     rank, at = np.array(ordered, np.int64).reshape(-1, 2).T
     op, is_seen = last_op[at], np.array([arrivals[key].is_seen for key in ordered], bool)
-    seen = np.minimum([arrivals[key].time for key in ordered], meetings.end[op])
-    earlier_op = _earlier_ops(ops, meetings, lines, rank, op, np.maximum(seen, last_start[at]))
-    left = np.where(earlier_op >= 0, meetings.end[earlier_op], 0)
-    lead_up = _usual_lead_ups(ops, meetings, lines, peers)[op]
+    seen = np.minimum([arrivals[key].time for key in ordered], instances.end[op])
+    earlier_op = _earlier_ops(ops, instances, timeline, rank, op, np.maximum(seen, last_start[at]))
+    left = np.where(earlier_op >= 0, instances.end[earlier_op], 0)
+    lead_up = _usual_lead_ups(ops, instances, timeline, peers)[op]
     on_time = left + np.nan_to_num(lead_up)
     # Waiting for a pipeline's neighbour is normal, so only what like ops do not wait counts.
-    usual_duration = group_median(peers.slot, np.where(is_partial, np.nan, ops.duration))[peers.slot]
+    usual_duration = group_median(peers.position, np.where(is_partial, np.nan, ops.duration))[peers.position]
     unusual_wait = np.nan_to_num(ops.duration - usual_duration)[op]
     due = np.where(ops.is_p2p[op], np.fmax(on_time, seen - unusual_wait), on_time)
     is_last = seen - last_start[at] > np.maximum(_HANDSHAKE_NS, _RELAY_RATIO * (seen - left))
     arrival = np.where(is_last, seen, np.minimum(on_time, last_start[at]))
     stage = _stages(ops, peers, rank, op)
     # Stages reach a collective at different times, so only a captured rank of its own stage shows when it was due.
-    has_like = np.isin(stage * meetings.count + at, peers.stage[ops.member] * meetings.count + meeting)
+    has_like = np.isin(stage * instances.count + at, peers.stage[ops.member] * instances.count + instance)
     due = np.clip(np.where(has_like | ops.is_p2p[op], due, arrival), left, np.maximum(arrival, left))
     own_delay = np.maximum(arrival - np.maximum(due, last_start[at]), 0)
-    return Absentees(rank, stage, at, op, earlier_op, left, arrival, due, own_delay, is_seen)
+    return UnprofiledRanks(rank, stage, at, op, earlier_op, left, arrival, due, own_delay, is_seen)
 
 
 def _stages(ops: Ops, peers: Peers, rank: Ids, op: Ids) -> Ids:
@@ -122,57 +122,61 @@ def _has_every_rank(run: RunData, ops: Ops) -> bool:
     return run.coverage.size_source == Coverage.SIZE_SOURCE_STATED and len(ops.ranks) == run.coverage.world_size
 
 
-def _is_partial(ops: Ops, meetings: Meetings) -> Flags:
-    """Per op: whether its meeting may have members that were not captured."""
+def _is_partial(ops: Ops, instances: Instances) -> Flags:
+    """Per op: whether its instance may have members that were not captured."""
     present = set(ops.ranks.tolist())
     may_lack = np.array([not group.order or not present.issuperset(group.order) for group in ops.groups])
-    return np.asarray(may_lack[ops.group] & ~(ops.is_p2p & (meetings.size[meetings.meeting] > 1)))
+    return np.asarray(may_lack[ops.group] & ~(ops.is_p2p & (instances.size[instances.instance] > 1)))
 
 
 def _arrivals(
-    run: RunData, ops: Ops, meetings: Meetings, last_ops: Ids, after_last: Values, usual_transfer: Values
+    run: RunData, ops: Ops, instances: Instances, last_ops: Ids, after_last: Values, usual_transfer: Values
 ) -> dict[tuple[int, int], _Arrival]:
-    """By absent rank and meeting: from the waits that name it, else from how much too long the op took."""
+    """By unprofiled rank and instance: from the waits that name it, else from how much too long the op took."""
     present = set(ops.ranks.tolist())
-    absent = [[UNNAMED if rank is None else rank for rank in g.order if rank not in present] for g in ops.groups]
-    # A rank that can be blamed by name somewhere must be followed through its other meetings too.
-    nameable = {ranks[0] for ranks in absent if len(ranks) == 1} - {UNNAMED}
-    waits = _waits_by_meeting(run, ops, meetings)
+    unprofiled = [[UNNAMED if rank is None else rank for rank in g.order if rank not in present] for g in ops.groups]
+    # A rank that can be blamed by name somewhere must be followed through its other instances too.
+    nameable = {ranks[0] for ranks in unprofiled if len(ranks) == 1} - {UNNAMED}
+    waits = _waits_by_instance(run, ops, instances)
     overrun = np.where(after_last > _PAST_LIKE_OPS * usual_transfer, after_last - usual_transfer, 0)
     overrun = np.where(np.isnan(usual_transfer), _overrun_by_size(ops, after_last), overrun)
     arrivals: dict[tuple[int, int], _Arrival] = {}
     for op in last_ops.tolist():
-        meeting, candidates = int(meetings.meeting[op]), absent[ops.group[op]]
+        instance, candidates = int(instances.instance[op]), unprofiled[ops.group[op]]
         if ops.is_p2p[op] and ops.peer[op] >= 0:
             candidates = [] if ops.peer[op] in present else [int(ops.peer[op])]
             if not candidates:
                 continue
-        named, start = waits.get(meeting, {}), meetings.last_start[meeting]
+        named, start = waits.get(instance, {}), instances.last_start[instance]
         # On a ring a rank waits for its neighbour only, which may be passing another's delay on.
         if named and len(named) >= len(candidates):
             latest = start + np.nan_to_num(after_last[op] - usual_transfer[op], nan=np.inf)
-            arrivals.update({(rank, meeting): _Arrival(min(time, latest), True) for rank, time in named.items()})
+            arrivals.update({(rank, instance): _Arrival(min(time, latest), True) for rank, time in named.items()})
         else:
-            arrivals[candidates[0] if len(candidates) == 1 else UNNAMED, meeting] = _Arrival(start + overrun[op], False)
+            arrivals[candidates[0] if len(candidates) == 1 else UNNAMED, instance] = _Arrival(
+                start + overrun[op], False
+            )
             if len(candidates) > 1:
-                arrivals.update({(rank, meeting): _Arrival(start, False) for rank in nameable.intersection(candidates)})
+                arrivals.update(
+                    {(rank, instance): _Arrival(start, False) for rank in nameable.intersection(candidates)}
+                )
     return arrivals
 
 
-def _waits_by_meeting(run: RunData, ops: Ops, meetings: Meetings) -> dict[int, dict[int, float]]:
-    """When the longest wait for each absent rank ended, on the captured rank where that was earliest."""
-    waits = run.query(_WAITS_FOR_ABSENT, {"ranks": ops.ranks.tolist(), "arrival_ratio": _ARRIVAL_WAIT_RATIO})
-    rank, op_index, absent, end_ns = (np.asarray(column) for column in waits.columns)
+def _waits_by_instance(run: RunData, ops: Ops, instances: Instances) -> dict[int, dict[int, float]]:
+    """When the longest wait for each unprofiled rank ended, on the captured rank where that was earliest."""
+    waits = run.query(_WAITS_FOR_UNPROFILED, {"ranks": ops.ranks.tolist(), "arrival_ratio": _ARRIVAL_WAIT_RATIO})
+    rank, op_index, unprofiled, end_ns = (np.asarray(column) for column in waits.columns)
     keys, wanted = ops.ranks[ops.member] << 32 | ops.op_index, rank << 32 | op_index
     op = np.minimum(np.searchsorted(keys, wanted), len(ops) - 1)
     found = keys[op] == wanted
-    op, absent = op[found], absent[found]
-    end = (end_ns[found] - ops.origin_ns[ops.member[op]]) + meetings.shift[ops.member[op]]
-    earliest = group_argmax(group_ids(meetings.meeting[op], absent), -end)
-    by_meeting: dict[int, dict[int, float]] = defaultdict(dict)
+    op, unprofiled = op[found], unprofiled[found]
+    end = (end_ns[found] - ops.origin_ns[ops.member[op]]) + instances.shift[ops.member[op]]
+    earliest = group_argmax(group_ids(instances.instance[op], unprofiled), -end)
+    by_instance: dict[int, dict[int, float]] = defaultdict(dict)
     for row in earliest.tolist():
-        by_meeting[int(meetings.meeting[op[row]])][int(absent[row])] = float(end[row])
-    return by_meeting
+        by_instance[int(instances.instance[op[row]])][int(unprofiled[row])] = float(end[row])
+    return by_instance
 
 
 def _overrun_by_size(ops: Ops, after_last: Values) -> Values:
@@ -191,27 +195,30 @@ def _overrun_by_size(ops: Ops, after_last: Values) -> Values:
     return overrun
 
 
-def _earlier_ops(ops: Ops, meetings: Meetings, lines: Lines, rank: Ids, op: Ids, arrival: Values) -> Ids:
-    """Where each absent rank was last seen to wait: in a blocking op, or in an earlier one of the same group."""
+def _earlier_ops(ops: Ops, instances: Instances, timeline: Timeline, rank: Ids, op: Ids, arrival: Values) -> Ids:
+    """Where each unprofiled rank was last seen to wait: in a blocking op, or in an earlier one of the same group."""
     rows = np.arange(len(op))
     identity = group_ids(rank + 1, np.where(rank == UNNAMED, ops.group[op], 0))
     earlier = np.full(len(op), -1)
-    for scope, counts in ((identity, ~lines.is_async[op]), (group_ids(identity, ops.group[op]), lines.is_joined[op])):
+    for scope, counts in (
+        (identity, ~timeline.is_async[op]),
+        (group_ids(identity, ops.group[op]), timeline.is_joined[op]),
+    ):
         previous = previous_rows(scope)
         candidate, pending = previous.copy(), rows
         while len(pending):
             found = candidate[pending]
-            pending = pending[(found >= 0) & ~(counts[found] & (meetings.end[op[found]] <= arrival[pending]))]
+            pending = pending[(found >= 0) & ~(counts[found] & (instances.end[op[found]] <= arrival[pending]))]
             candidate[pending] = candidate[candidate[pending]]
         earlier = np.maximum(earlier, candidate)
     return np.where(earlier >= 0, op[earlier], -1)
 
 
-def _usual_lead_ups(ops: Ops, meetings: Meetings, lines: Lines, peers: Peers) -> Values:
+def _usual_lead_ups(ops: Ops, instances: Instances, timeline: Timeline, peers: Peers) -> Values:
     """Per op: how long a rank works before it, or for a point-to-point op, how long its partner does, if known."""
-    lead_up, issues = np.zeros(len(ops)), lines.point_type == ISSUE
-    lead_up[lines.op[issues]] = lines.lead_up(lines.local)[issues]
-    meeting, same_op = meetings.meeting, group_ids(peers.slot, peers.round)
-    partner = np.where(meetings.size[meeting] == 2, group_sum(meeting, lead_up)[meeting] - lead_up, np.nan)
-    of_partners = group_median(peers.slot, partner)[peers.slot]
+    lead_up, issues = np.zeros(len(ops)), timeline.event_type == ISSUE
+    lead_up[timeline.op[issues]] = timeline.lead_up(timeline.local)[issues]
+    instance, same_op = instances.instance, group_ids(peers.position, peers.iteration)
+    partner = np.where(instances.size[instance] == 2, group_sum(instance, lead_up)[instance] - lead_up, np.nan)
+    of_partners = group_median(peers.position, partner)[peers.position]
     return np.where(ops.is_p2p, of_partners, group_median(same_op, lead_up)[same_op])

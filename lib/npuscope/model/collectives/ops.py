@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.groups import Group
+from npuscope.model.arrays import Flags, Ids, Values, group_ids, group_max, group_sum, lower_median, ratio
 from npuscope.store.run_data import RunData
-from npuscope_tuner.diagnosis.arrays import Flags, Ids, Values, group_ids, group_max, group_sum, lower_median, ratio
 
 _OPS = """
 SELECT rank, op_index, step, group_key, name, lower(coalesce(op_type, '')) AS op_type, is_p2p, peer,

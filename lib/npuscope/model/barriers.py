@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from npuscope_tuner.diagnosis.arrays import Flags, Ids, Values, group_argmax, group_ids, group_sum
-from npuscope_tuner.diagnosis.model.lines import ISSUE, Lines
-from npuscope_tuner.diagnosis.model.meetings import Meetings
-from npuscope_tuner.diagnosis.model.peers import Peers
+from npuscope.model.arrays import Flags, Ids, Values, group_argmax, group_ids, group_sum
+from npuscope.model.collectives.instances import Instances
+from npuscope.model.timeline import ISSUE, Timeline
+from npuscope.model.topology.peers import Peers
 
-# Idle time counts as long from this share of a round.
+# Idle time counts as long from this share of an iteration.
 _LONG_RATIO = 0.01
 # Two ranks go on together if they are less than this share of the idle time apart.
 _TOGETHER_RATIO = 0.02
@@ -21,7 +21,7 @@ _TOGETHER_RATIO = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Barriers:
-    # The points that waited, and for each the point that it waited for.
+    # The events that waited, and for each the event that it waited for.
     waiter: Ids
     setter: Ids
 
@@ -44,22 +44,22 @@ class _Issues:
         self.is_long &= ~waits
 
 
-def find_barriers(lines: Lines, meetings: Meetings, peers: Peers) -> tuple[Lines, Barriers]:
-    """Also returns the lines without that idle time."""
-    points = np.flatnonzero((lines.point_type == ISSUE) & ~lines.is_async[lines.op])
-    op, idle = lines.op[points], lines.other_idle[points]
-    is_long = idle > _LONG_RATIO * meetings.end.max() / peers.round_count
-    issues = _Issues(lines.member[points], meetings.start[op], idle, is_long, np.arange(len(points)))
+def find_barriers(timeline: Timeline, instances: Instances, peers: Peers) -> tuple[Timeline, Barriers]:
+    """Also returns the timeline without that idle time."""
+    events = np.flatnonzero((timeline.event_type == ISSUE) & ~timeline.is_async[timeline.op])
+    op, idle = timeline.op[events], timeline.other_idle[events]
+    is_long = idle > _LONG_RATIO * instances.end.max() / peers.iteration_count
+    issues = _Issues(timeline.member[events], instances.start[op], idle, is_long, np.arange(len(events)))
     if is_long.any():
-        same_op = group_ids(peers.slot[op], peers.round[op])
+        same_op = group_ids(peers.position[op], peers.iteration[op])
         _wait_for_busy_rank(issues, same_op)
         _wait_for_laggard(issues, same_op)
-        _wait_for_busy_rank(issues, meetings.meeting[op])
+        _wait_for_busy_rank(issues, instances.instance[op])
         _wait_for_other_stage(issues, peers.stage[issues.member])
-    waiters = np.flatnonzero(issues.setter != np.arange(len(points)))
-    other_idle = lines.other_idle.copy()
-    other_idle[points[waiters]] = 0
-    return replace(lines, other_idle=other_idle), Barriers(points[waiters], points[issues.setter[waiters]])
+    waiters = np.flatnonzero(issues.setter != np.arange(len(events)))
+    other_idle = timeline.other_idle.copy()
+    other_idle[events[waiters]] = 0
+    return replace(timeline, other_idle=other_idle), Barriers(events[waiters], events[issues.setter[waiters]])
 
 
 def _wait_for_busy_rank(issues: _Issues, together: Ids) -> None:

@@ -1,4 +1,4 @@
-from npuscope_tuner.layout import Place, rank_places
+from npuscope.model.topology.layout import Place, rank_places
 from tests.support.planted import group, plant, span
 
 KERNELS = [span(0, 1, name="k")]

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npuscope_tuner.diagnosis.arrays import group_median, ordinals, previous_rows
-from npuscope_tuner.diagnosis.model.graph import DependencyGraph
+from npuscope.model.arrays import group_median, ordinals, previous_rows
+from npuscope.model.replay.graph import DependencyGraph
 
 NODES = 12
 edges = st.lists(st.tuples(st.integers(0, NODES - 1), st.integers(0, NODES - 1), st.integers(0, 100)), min_size=1)

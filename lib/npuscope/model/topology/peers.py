@@ -1,15 +1,15 @@
-"""Which ranks, rounds and ops are alike, and so can be compared."""
+"""Which ranks, iterations and ops are alike, and so can be compared."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from npuscope.model.arrays import Ids, group_count, group_ids, ordinals
+from npuscope.model.collectives.ops import Ops
+from npuscope.model.topology.layout import rank_places
 from npuscope.store.run_data import RunData
 from npuscope.tables.job import RANKS
-from npuscope_tuner.diagnosis.arrays import Ids, group_count, group_ids, ordinals
-from npuscope_tuner.diagnosis.model.ops import Ops
-from npuscope_tuner.layout import rank_places
 
 NO_STAGE = -1
 
@@ -23,15 +23,15 @@ class Peers:
     # Per member: its data-parallel replica. The ranks of one replica work on the same samples.
     replica: Ids
     # Per op: its step, or without step markers its repetition of the program.
-    round: Ids
+    iteration: Ids
     # Per op: its type and the kind of group that it runs in.
     kind: Ids
-    # Per op: the same number on the same op of each round, on each rank of the stage.
-    slot: Ids
+    # Per op: the same number on the same op of each iteration, on each rank of the stage.
+    position: Ids
 
     @property
-    def round_count(self) -> int:
-        return group_count(self.round)
+    def iteration_count(self) -> int:
+        return group_count(self.iteration)
 
 
 def marks_steps(run: RunData) -> bool:
@@ -46,9 +46,9 @@ def find_peers(run: RunData, ops: Ops) -> Peers:
     replica = _pipelines(ops) if None in replicas else np.array(replicas)
     roles = [f"{group.role} {len(group.members)}" for group in ops.groups]
     kind = group_ids(ops.op_type, np.unique(roles, return_inverse=True)[1][ops.group])
-    rounds = ops.step if marks_steps(run) else _repetitions(ops, kind)
-    slot = group_ids(stage[ops.member], kind, ordinals(group_ids(ops.member, rounds, kind)))
-    return Peers(stage, None not in stages, replica, rounds, kind, slot)
+    iterations = ops.step if marks_steps(run) else _repetitions(ops, kind)
+    position = group_ids(stage[ops.member], kind, ordinals(group_ids(ops.member, iterations, kind)))
+    return Peers(stage, None not in stages, replica, iterations, kind, position)
 
 
 def group_stages(ops: Ops, peers: Peers) -> Ids:

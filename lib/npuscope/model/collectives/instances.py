@@ -1,13 +1,13 @@
-"""When each op began and ended on one clock, and when the last captured member of its meeting arrived."""
+"""When each op began and ended on one clock, and when the last captured member of its instance arrived."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from npuscope_tuner.diagnosis.arrays import Flags, Ids, Values, group_count, group_max, group_min
-from npuscope_tuner.diagnosis.clocks import Clocks, align_clocks
-from npuscope_tuner.diagnosis.model.matching import match_by_end, match_by_identity, match_by_start, separate
-from npuscope_tuner.diagnosis.model.ops import Ops
+from npuscope.model.arrays import Flags, Ids, Values, group_count, group_max, group_min
+from npuscope.model.collectives.clocks import Clocks, align_clocks
+from npuscope.model.collectives.matching import match_by_end, match_by_identity, match_by_start, separate
+from npuscope.model.collectives.ops import Ops
 
 # An op that ends this long before a member arrives, and longer than it ran, did not need that member. A smaller
 # gap is taken for an error of the clocks.
@@ -15,37 +15,37 @@ _CLOCK_TOLERANCE_NS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
-class Meetings:
+class Instances:
     clocks: Clocks
     # Per member: add this to its times to get the common clock, on which the first rank begins at 0.
     shift: Values
     # Per op, with times on the common clock.
-    meeting: Ids
+    instance: Ids
     start: Values
     end: Values
     # Whether it ended without waiting for all, as a broadcast's root can.
     leaves_early: Flags
-    # Per meeting.
+    # Per instance.
     size: Ids
     last_start: Values
 
     @property
     def count(self) -> int:
-        return group_count(self.meeting)
+        return group_count(self.instance)
 
 
-def find_meetings(ops: Ops) -> Meetings:
-    meeting = match_by_identity(ops)
-    clocks = align_clocks(ops, meeting)
+def find_instances(ops: Ops) -> Instances:
+    instance = match_by_identity(ops)
+    clocks = align_clocks(ops, instance)
     # Ranks on different references cannot be compared, however their ops are named.
     reference = clocks.reference[ops.member].astype(np.float64)
-    meeting = separate(meeting, reference != group_min(meeting, reference)[meeting])
+    instance = separate(instance, reference != group_min(instance, reference)[instance])
     first_op = np.searchsorted(ops.member, np.arange(len(ops.ranks)))
     begins = clocks.shift - (ops.compute_before + ops.idle_before)[first_op]
     shift = clocks.shift - group_min(clocks.reference, begins)[clocks.reference]
     start, end = ops.start + shift[ops.member], ops.end + shift[ops.member]
     apart = reference * (end.max() + 1e9)
-    meeting = match_by_start(ops, match_by_end(ops, meeting, end + apart), start + apart, end + apart)
-    last_start = group_max(meeting, start)
-    leaves_early = end < last_start[meeting] - np.maximum(_CLOCK_TOLERANCE_NS, ops.duration)
-    return Meetings(clocks, shift, meeting, start, end, leaves_early, np.bincount(meeting), last_start)
+    instance = match_by_start(ops, match_by_end(ops, instance, end + apart), start + apart, end + apart)
+    last_start = group_max(instance, start)
+    leaves_early = end < last_start[instance] - np.maximum(_CLOCK_TOLERANCE_NS, ops.duration)
+    return Instances(clocks, shift, instance, start, end, leaves_early, np.bincount(instance), last_start)

@@ -1,4 +1,4 @@
-"""Finds links that are slower than like links: those of one transport that carry like messages."""
+"""Finds links that are slower than peer links: those of one transport that carry like messages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ SELECT rank, peer_rank, sum(duration_ns)::BIGINT AS duration_ns FROM lone GROUP 
 _SIZES = {"least_bytes": 256 * 1024, "saturating_bytes": 16 * 1024 * 1024}
 _LIMITS = {
     **_SIZES,
-    # Where there are enough like links to know their scatter, a slow one must stand this many deviations out.
+    # Where there are enough peer links to know their scatter, a slow one must stand this many deviations out.
     # The scatter is that of the faster half, as the slower one may be all faults.
     "least_like_count": 8,
     "deviations": 6,
@@ -69,7 +69,7 @@ class SlowLink:
     transport: str
     size_bytes: int
     duration_ns: int
-    # What like links would have needed for the same traffic.
+    # What peer links would have needed for the same traffic.
     usual_duration_ns: int
 
     @property
@@ -82,14 +82,14 @@ class SlowLink:
 
 
 def slow_links(run: RunData, steps: Sequence[int], speed_ratio: float) -> list[SlowLink]:
-    """The links below `speed_ratio` of their like links' usual speed, the one that loses most time first."""
+    """The links below `speed_ratio` of their peer links' usual speed, the one that loses most time first."""
     return [
         SlowLink(*row) for row in run.rows(_SLOW_LINKS, {"steps": list(steps), "speed_ratio": speed_ratio, **_LIMITS})
     ]
 
 
 def ranks_on_lone_links(run: RunData, steps: Sequence[int], least_duration_ns: float = 0) -> list[int]:
-    """The ends of busy links that have no like link to be compared with."""
+    """The ends of busy links that have no peer link to be compared with."""
     links = run.rows(_LONE_LINKS, {"steps": list(steps), **_SIZES})
     return sorted(
         {end for link in links if link.duration_ns > least_duration_ns for end in (link.rank, link.peer_rank)}

@@ -1,9 +1,9 @@
-"""Finds the ops that are one exchange on different ranks. Such a set of ops is a meeting."""
+"""Finds the ops that are one exchange on different ranks. Such a set of ops is an instance."""
 
 import numpy as np
 
-from npuscope_tuner.diagnosis.arrays import Flags, Ids, Values, group_argmax, group_count, group_ids, ordinals
-from npuscope_tuner.diagnosis.model.ops import Ops
+from npuscope.model.arrays import Flags, Ids, Values, group_argmax, group_count, group_ids, ordinals
+from npuscope.model.collectives.ops import Ops
 
 _SENDS, _RECEIVES = ("send",), ("receive", "recv")
 # The two ends of a transfer finish within this of each other.
@@ -13,7 +13,7 @@ _NEIGHBOURS = 3
 
 
 def match_by_identity(ops: Ops) -> Ids:
-    """Each op's meeting. Collectives share a name; point-to-point ops pair up in order between two ranks."""
+    """Each op's instance. Collectives share a name; point-to-point ops pair up in order between two ranks."""
     rank = ops.ranks[ops.member]
     sends, receives = ops.has_type(*_SENDS), ops.has_type(*_RECEIVES)
     direction = np.where(sends | receives, 1 + (sends == (rank < ops.peer)), 0)
@@ -21,48 +21,48 @@ def match_by_identity(ops: Ops) -> Ids:
     identity = [np.where(ops.is_p2p, key, 0) for key in (direction, low, high)]
     channel = group_ids(ops.group, ops.step, np.where(ops.is_p2p, 0, ops.name + 1), *identity)
     side = group_ids(channel, ops.member)
-    meeting = group_ids(channel, ordinals(side))
+    instance = group_ids(channel, ordinals(side))
     # Order pairs the wrong ops if one end has more of them.
     is_even = np.bincount(channel)[channel] == 2 * np.bincount(side)[side]
-    return separate(meeting, ops.is_p2p & ~(is_even & (ops.peer >= 0)))
+    return separate(instance, ops.is_p2p & ~(is_even & (ops.peer >= 0)))
 
 
-def match_by_end(ops: Ops, meeting: Ids, aligned_end: Values) -> Ids:
+def match_by_end(ops: Ops, instance: Ids, aligned_end: Values) -> Ids:
     """Pairs the point-to-point ops that are still alone: with a neighbour's op that ends at the same moment."""
-    alone = np.flatnonzero(ops.is_p2p & (np.bincount(meeting)[meeting] == 1))
+    alone = np.flatnonzero(ops.is_p2p & (np.bincount(instance)[instance] == 1))
     if not len(alone):
-        return meeting
+        return instance
     alone = alone[np.lexsort((aligned_end[alone], ops.group[alone]))]
     one = np.concatenate([alone[:-shift] for shift in range(1, _NEIGHBOURS + 1)])
     other = np.concatenate([alone[shift:] for shift in range(1, _NEIGHBOURS + 1)])
     apart = np.abs(aligned_end[one] - aligned_end[other])
     possible = np.flatnonzero((apart < _SAME_END_NS) & _could_pair(ops, one, other))
-    meeting, paired = meeting.copy(), set()
+    instance, paired = instance.copy(), set()
     nearest_first = possible[np.argsort(apart[possible], kind="stable")]
     for first, second in zip(one[nearest_first].tolist(), other[nearest_first].tolist(), strict=True):
         if first not in paired and second not in paired:
             paired |= {first, second}
-            meeting[second] = meeting[first]
-    return group_ids(meeting)
+            instance[second] = instance[first]
+    return group_ids(instance)
 
 
-def match_by_start(ops: Ops, meeting: Ids, start: Values, end: Values) -> Ids:
+def match_by_start(ops: Ops, instance: Ids, start: Values, end: Values) -> Ids:
     """A send may not wait for its receiver. A receive that is still alone waited for the last send that began in it."""
-    alone = ops.is_p2p & (np.bincount(meeting)[meeting] == 1)
+    alone = ops.is_p2p & (np.bincount(instance)[instance] == 1)
     sends, receives = (np.flatnonzero(alone & ops.has_type(*types)) for types in (_SENDS, _RECEIVES))
     if not (len(sends) and len(receives)):
-        return meeting
+        return instance
     apart = ops.group * (end.max() + 1)
     sends = sends[np.argsort((start + apart)[sends])]
     latest = np.searchsorted((start + apart)[sends], (end + apart)[receives]) - 1
     place = _places(ops)
-    meeting = meeting.copy()
+    instance = instance.copy()
     for back in reversed(range(2 * _NEIGHBOURS)):
         send = sends[np.maximum(latest - back, 0)]
         fits = _could_pair(ops, send, receives) & (start[send] > start[receives]) & (start[send] < end[receives])
         fits &= np.abs(place[send] - place[receives]) == 1
-        meeting[receives[fits]] = meeting[send[fits]]
-    return group_ids(meeting)
+        instance[receives[fits]] = instance[send[fits]]
+    return group_ids(instance)
 
 
 def _places(ops: Ops) -> Ids:
@@ -72,11 +72,11 @@ def _places(ops: Ops) -> Ids:
     return np.array([sum(each < rank for each in ops.groups[group].members) for group, rank in pairs])[ops.stream]
 
 
-def separate(meeting: Ids, leaving: Flags) -> Ids:
-    """Gives each op in `leaving` a meeting of its own."""
+def separate(instance: Ids, leaving: Flags) -> Ids:
+    """Gives each op in `leaving` an instance of its own."""
     if not leaving.any():
-        return meeting
-    return group_ids(np.where(leaving, group_count(meeting) + np.cumsum(leaving), meeting))
+        return instance
+    return group_ids(np.where(leaving, group_count(instance) + np.cumsum(leaving), instance))
 
 
 def _could_pair(ops: Ops, one: Ids, other: Ids) -> Flags:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from npuscope.model.arrays import Flags, Ids, Values, group_argmax, group_ids, group_median
+from npuscope.model.collectives.matching import match_by_identity
+from npuscope.model.collectives.ops import Ops, load_ops
 from npuscope.store.run_data import RunData
-from npuscope_tuner.diagnosis.arrays import Flags, Ids, Values, group_argmax, group_ids, group_median
-from npuscope_tuner.diagnosis.model.matching import match_by_identity
-from npuscope_tuner.diagnosis.model.ops import Ops, load_ops
 
 # A root or sender can leave these before the others have arrived.
 _ONE_SIDED_TYPES = ("broadcast", "reduce", "scatter", "gather", "send", "receive", "recv")
@@ -47,9 +47,9 @@ def offsets_and_references(run: RunData) -> dict[int, tuple[int, int]]:
     return found
 
 
-def align_clocks(ops: Ops, meeting: Ids) -> Clocks:
+def align_clocks(ops: Ops, instance: Ids) -> Clocks:
     """Joins the ranks by a tree of the pairs whose differences of ends agree best."""
-    leader = group_argmax(meeting, -ops.member.astype(np.float64))[meeting]
+    leader = group_argmax(instance, -ops.member.astype(np.float64))[instance]
     follower = np.flatnonzero(leader != np.arange(len(ops)))
     leader = leader[follower]
     is_one_sided = ops.has_type(*_ONE_SIDED_TYPES)[follower]

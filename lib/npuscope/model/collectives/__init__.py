@@ -1,0 +1,1 @@
+"""The communication ops of all ranks, matched into collective instances on one clock."""

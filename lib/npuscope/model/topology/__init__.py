@@ -1,0 +1,1 @@
+"""Where each rank is in the parallel layout, and which ranks and ops can be compared."""
