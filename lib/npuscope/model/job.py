@@ -88,7 +88,7 @@ class Job:
         return group_mean(self._stage_iteration.ravel(), grid.ravel())[self._stage_iteration]
 
     @cached_property
-    def _stage_round(self) -> Ids:
+    def _stage_iteration(self) -> Ids:
         return self.peers.stage[:, None] * self.peers.iteration_count + np.arange(self.peers.iteration_count)
 
     def share_out(self, segments: Values, shares: Values) -> Values:
