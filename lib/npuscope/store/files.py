@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from npuscope import scratch
 from npuscope.environment import require_cluster_extra
 from npuscope.store.settings import StoreSettings
-from npuscope.store.temporary import own_entries, owned_folder, temporary_folder
 
 
 @dataclass(frozen=True)
@@ -91,16 +91,7 @@ def open_files(settings: StoreSettings) -> Files:
 
 def scratch_folder(settings: StoreSettings) -> AbstractContextManager[Path]:
     """A temporary folder on the store's own file system, so that `put` is a rename."""
-    # With S3 the folder is this machine's alone, and no clean-up on another machine would reach it.
-    return (owned_folder if settings.s3 else temporary_folder)(settings.data_dir / "scratch")
-
-
-def remove_scratch_folders(settings: StoreSettings, unchanged_since_ns: int) -> None:
-    """A process that is killed leaves its scratch folder behind."""
-    for folder in own_entries(settings.data_dir / "scratch"):
-        with suppress(FileNotFoundError):
-            if folder.stat().st_mtime_ns < unchanged_since_ns:
-                shutil.rmtree(folder, ignore_errors=True)
+    return scratch.scratch_folder(settings.data_dir / "scratch")
 
 
 def capture_prefix(digest: str) -> str:

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from npuscope.store.temporary import locked, own_entries, own_name, owned_folder
+from npuscope.scratch import locked, own_entries, own_name, scratch_folder
 
 Download = Callable[[str, BinaryIO], None]
 PARALLEL_DOWNLOADS = 16
@@ -69,7 +69,7 @@ class Cache:
         """This thread's outermost hold."""
         with ExitStack() as stack:
             if not hasattr(self._thread, "hold"):
-                self._thread.hold = stack.enter_context(owned_folder(self._holds))
+                self._thread.hold = stack.enter_context(scratch_folder(self._holds))
                 stack.callback(delattr, self._thread, "hold")
             yield self._thread.hold
 

@@ -14,7 +14,7 @@ from npuscope.check.names import DeviceName, parse_devices
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError, NpuscopeError, UnavailableError
 from npuscope.rpc.background import repeating
-from npuscope.store.temporary import owned_folder
+from npuscope.scratch import scratch_folder
 from npuscope.v1 import check_pb2 as api
 from npuscope.workers.embedded import EmbeddedRunner
 from npuscope.workers.messages import pack, unpack
@@ -78,7 +78,7 @@ class _Share:
             if not set(devices).issubset(self._settings.devices):
                 raise InvalidInputError("the collector does not offer every device that was asked for")
             validate_plan(self._lease.plan)
-            with owned_folder(self._settings.data_dir / "check-inputs") as folder:
+            with scratch_folder(self._settings.data_dir / "check-inputs") as folder:
                 self._run_devices(devices, folder, stopping)
         except (InvalidInputError, OSError) as error:
             self._give_up(f"Its node could not run the check: {error}")

@@ -4,8 +4,9 @@ import time
 
 import sqlalchemy as sa
 
+from npuscope.scratch import remove_abandoned
 from npuscope.store.control_schema import capture_orders, nodes
-from npuscope.store.files import merged_prefix, remove_scratch_folders
+from npuscope.store.files import merged_prefix
 from npuscope.store.schema import arrivals, received, runs, uploads
 from npuscope.store.store import NEWEST_FIRST, Store
 from npuscope_parser.receiving.queue import State
@@ -15,13 +16,11 @@ from npuscope_parser.storing.garbage import collect_garbage, discard_unused_capt
 
 _BATCH = 5_000
 _FORGET_NODES_AFTER_S = 7 * 24 * 3600
-# No parse or merge lasts this long.
-_STALE_SCRATCH_S = 2 * 3600
 
 
 def clean(store: Store, retention: Retention) -> list[str]:
     """Returns the names of the runs that it deleted."""
-    remove_scratch_folders(store.settings, _ago_ns(_STALE_SCRATCH_S))
+    remove_abandoned(store.settings.data_dir / "scratch")
     with store.database.writing() as connection:
         _forget_abandoned(connection, _ago_ns(retention.abandon_after_s))
         connection.execute(nodes.delete().where(nodes.c.last_seen_ns < _ago_ns(_FORGET_NODES_AFTER_S)))

@@ -161,9 +161,6 @@ with scratch_folder(StoreSettings.for_server()):
     mine = {scratch / name for name in ("thesis", "tmpab12cd34", "npuscope-results", "0" * 32)}
     for folder in mine:
         folder.mkdir()
-    clean(store, Retention())
     assert len(list(scratch.iterdir())) == len(mine) + 1
-    for folder in scratch.iterdir():
-        os.utime(folder, (0, 0))
     clean(store, Retention())
     assert set(scratch.iterdir()) == mine
