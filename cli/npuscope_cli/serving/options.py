@@ -103,9 +103,11 @@ def listening(
     tokens_file: Path | None,
     insecure: bool,
 ) -> Listening:
-    from npuscope.rpc.access import Security
+    from npuscope.environment import read_setting
+    from npuscope.rpc.access import Security, parse_local_users
     from npuscope.rpc.address import Address
     from npuscope.rpc.server import Listening
 
-    security = Security(tls_cert, tls_key, client_ca, tokens_file, insecure)
+    local_users = parse_local_users(read_setting("LOCAL_USERS") or "")
+    security = Security(tls_cert, tls_key, client_ca, tokens_file, insecure, local_users)
     return Listening(Address.parse(address), Address.parse(metrics_address), security)

@@ -15,6 +15,7 @@ from prometheus_client import generate_latest
 from npuscope.errors import InvalidInputError, UnavailableError
 from npuscope.rpc.access import ForbiddenError, Gate, Role, Security, UnauthenticatedError, read_secret
 from npuscope.rpc.address import Address
+from npuscope.rpc.loopback import Connection
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 _STOP_CHECK_S = 0.25
@@ -50,8 +51,9 @@ class _Handler(BaseHTTPRequestHandler):
             return HTTPStatus.OK, b"ok\n"
         if path != "/metrics":
             return HTTPStatus.NOT_FOUND, b"try /metrics or /healthz\n"
+        connection = Connection(Address(*self.client_address[:2]), Address(*self.server.socket.getsockname()[:2]))
         try:
-            self.server.gate.admit(Role.READER, self.headers.get("Authorization"), self._common_name())
+            self.server.gate.admit(Role.READER, self.headers.get("Authorization"), self._common_name(), connection)
         except UnauthenticatedError as error:
             return HTTPStatus.UNAUTHORIZED, str(error).encode()
         except ForbiddenError as error:

@@ -2,11 +2,13 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
@@ -18,6 +20,7 @@ from prometheus_client import Counter, Histogram
 from npuscope.errors import NpuscopeError, UnavailableError
 from npuscope.rpc.access import Gate, Role, Security, required_role
 from npuscope.rpc.address import Address
+from npuscope.rpc.loopback import Connection
 from npuscope.rpc.monitoring import serve_metrics
 from npuscope.rpc.service import Handler, Service
 from npuscope.rpc.status import FROM_SERVICE, status_of
@@ -38,6 +41,9 @@ _OPTIONS = [
     ("grpc.max_connection_age_ms", 300_000),
 ]
 
+# Raises unless the caller has the role.
+Admit = Callable[[Role | None, grpc.ServicerContext], None]
+
 _CALLS = Counter("npuscope_rpcs", "RPCs answered.", ["method", "code"])
 _SECONDS = Histogram("npuscope_rpc_seconds", "Time to answer an RPC.", ["method"], buckets=(0.01, 0.1, 1, 10, 60))
 
@@ -56,17 +62,19 @@ class Listening:
 @contextmanager
 def serve(services: Sequence[Service], listening: Listening) -> Iterator[Listening]:
     """Yields the addresses in use. On leaving, calls under way get time to finish."""
-    gate = Gate(listening.security)
+    gate = Gate(listening.security, is_public=not listening.address.is_loopback)
     names = [service.descriptor.full_name for service in services]
-    server = grpc.server(ThreadPoolExecutor(_THREADS), [_handlers(s, gate) for s in services], options=_OPTIONS)
-    checks = health.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    described = _GuardedReflection([*names, health.SERVICE_NAME, reflection.SERVICE_NAME], gate)
-    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(described, server)  # type: ignore[no-untyped-call]
-    for name in names:
-        checks.set(name, health_pb2.HealthCheckResponse.SERVING)
     with serve_metrics(listening.metrics_address, listening.security, gate) as metrics_address:
+        server = grpc.server(ThreadPoolExecutor(_THREADS), options=_OPTIONS)
         address = replace(listening.address, port=_bind(server, listening))
+        admit = partial(_admit, gate, address)
+        server.add_generic_rpc_handlers([_handlers(service, admit) for service in services])
+        described = _GuardedReflection([*names, health.SERVICE_NAME, reflection.SERVICE_NAME], admit)
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(described, server)  # type: ignore[no-untyped-call]
+        checks = health.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+        for name in names:
+            checks.set(name, health_pb2.HealthCheckResponse.SERVING)
         server.start()
         try:
             logger.info("listening", extra={"address": address, "metrics": metrics_address, "services": names})
@@ -94,19 +102,19 @@ def _bind(server: grpc.Server, listening: Listening) -> int:
         ) from error
 
 
-def _handlers(service: Service, gate: Gate) -> grpc.GenericRpcHandler:
+def _handlers(service: Service, admit: Admit) -> grpc.GenericRpcHandler:
     methods = service.descriptor.methods_by_name
-    handlers = {name: _method(methods[name], handler, gate) for name, handler in service.handlers.items()}
+    handlers = {name: _method(methods[name], handler, admit) for name, handler in service.handlers.items()}
     return grpc.method_handlers_generic_handler(service.descriptor.full_name, handlers)
 
 
-def _method(method: MethodDescriptor, handler: Handler, gate: Gate) -> grpc.RpcMethodHandler[Any, Any]:
+def _method(method: MethodDescriptor, handler: Handler, admit: Admit) -> grpc.RpcMethodHandler[Any, Any]:
     role = required_role(method.containing_service.full_name, method.name)
     label = f"{method.containing_service.name}/{method.name}"
 
     def answer(request: Any, context: grpc.ServicerContext) -> Any:
         with _reporting(label, context):
-            _admit(gate, role, context)
+            admit(role, context)
             return handler(request)
 
     return grpc.unary_unary_rpc_method_handler(
@@ -133,18 +141,21 @@ def _reporting(method: str, context: grpc.ServicerContext) -> Iterator[None]:
         _SECONDS.labels(method).observe(time.monotonic() - started)
 
 
-def _admit(gate: Gate, role: Role | None, context: grpc.ServicerContext) -> None:
+def _admit(gate: Gate, address: Address, role: Role | None, context: grpc.ServicerContext) -> None:
     metadata: Any = context.invocation_metadata()
     common_name: Any = next(iter(context.auth_context().get("x509_common_name", ())), b"")
-    gate.admit(role, dict(metadata).get("authorization"), common_name.decode(errors="replace"))
+    # Such as ipv6:%5B::1%5D:40312.
+    host, _, port = unquote(context.peer()).partition(":")[2].rpartition(":")
+    connection = Connection(Address(host.strip("[]"), int(port)), address) if port.isdecimal() else None
+    gate.admit(role, dict(metadata).get("authorization"), common_name.decode(errors="replace"), connection)
 
 
 class _GuardedReflection(reflection.ReflectionServicer):
-    def __init__(self, names: Sequence[str], gate: Gate) -> None:
+    def __init__(self, names: Sequence[str], admit: Admit) -> None:
         super().__init__(names)
-        self._gate = gate
+        self._admit = admit
 
     def ServerReflectionInfo(self, request_iterator: Any, context: Any) -> Any:
         with _reporting("ServerReflection/ServerReflectionInfo", context):
-            _admit(self._gate, None, context)
+            self._admit(None, context)
         return super().ServerReflectionInfo(request_iterator, context)
