@@ -8,6 +8,8 @@ from typing import Any
 
 import typer
 
+from npuscope.environment import refuse_empty_security_file
+
 
 def apply_common_rules(command: Any) -> None:
     """Every option `--some-name` can also be given as NPUSCOPE_SOME_NAME, and no value is one given by accident."""
@@ -22,6 +24,9 @@ def apply_common_rules(command: Any) -> None:
 
 def _checked(parameter: Any, convert: Callable[[Any, Any], Any], context: Any, given: Any) -> Any:
     converted = convert(context, given)
+    if converted is None and parameter.envvar:
+        # Typer takes an empty variable for one that is not set.
+        refuse_empty_security_file(parameter.envvar.removeprefix("NPUSCOPE_"))
     texts = [text for text in _each(given) if isinstance(text, str)]
     is_path = any(isinstance(value, Path) for value in _each(converted))
     if "" in texts and (is_path or parameter.metavar == "HOST:PORT"):

@@ -6,9 +6,30 @@ from urllib.parse import urlsplit
 
 from npuscope.errors import InvalidInputError
 
+# A setting that names one of these files turns a protection on, so an empty one is a mistake, never "unset".
+_SECURITY_FILES = {
+    "TOKENS_FILE",
+    "CLIENT_CA",
+    "TLS_CERT",
+    "TLS_KEY",
+    "TOKEN_FILE",
+    "TLS_CA",
+    "CLIENT_CERT",
+    "CLIENT_KEY",
+}
+
+
+def refuse_empty_security_file(name: str) -> None:
+    value = os.environ.get(f"NPUSCOPE_{name}")
+    if name in _SECURITY_FILES and value is not None and not value.strip():
+        raise InvalidInputError(
+            f"NPUSCOPE_{name} is empty, as when a shell variable is not set; give a file, or unset it"
+        )
+
 
 def read_setting(name: str) -> str | None:
-    """NPUSCOPE_<name>, without the line end that a Secret made from a file has. Empty is unset."""
+    """NPUSCOPE_<name>, without the line end that a Secret made from a file has. Empty is unset, if that is safe."""
+    refuse_empty_security_file(name)
     return os.environ.get(f"NPUSCOPE_{name}", "").strip() or None
 
 
