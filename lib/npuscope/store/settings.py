@@ -5,12 +5,15 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from npuscope.environment import read_setting, read_url
 from npuscope.errors import InvalidInputError
 
 _DEFAULT_CACHE_MIB = 8192
 _S3_URL = re.compile(r"s3://(?P<bucket>[\w.-]+)(?:/+(?P<folder>.*?))?/*")
+# Huawei Cloud's OBS refuses a bucket in the path. A private OBS, under another domain, may need it there.
+_OBS_HOST = re.compile(r"obs(\..+)?\.myhuaweicloud\.[a-z]+\.?")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ def _database_url() -> str | None:
     return read_url("DATABASE_URL", "postgresql", "postgres", "postgresql+psycopg")
 
 
+def _default_addressing(endpoint: str | None) -> str:
+    """A self-hosted server seldom has a DNS name for each bucket."""
+    return "path" if endpoint and not _OBS_HOST.fullmatch(urlsplit(endpoint).hostname or "") else "virtual"
+
+
 def _s3_settings() -> S3Settings | None:
     endpoint = read_url("S3_ENDPOINT", "https", "http")
     if not (url := read_setting("S3_URL")) and not endpoint:
@@ -43,7 +51,7 @@ def _s3_settings() -> S3Settings | None:
         raise InvalidInputError("NPUSCOPE_S3_URL needs NPUSCOPE_S3_ACCESS_KEY_ID and NPUSCOPE_S3_SECRET_ACCESS_KEY")
     if endpoint and "@" in endpoint:
         raise InvalidInputError("NPUSCOPE_S3_ENDPOINT takes no user or password")
-    addressing = (read_setting("S3_ADDRESSING") or ("path" if endpoint else "virtual")).lower()
+    addressing = (read_setting("S3_ADDRESSING") or _default_addressing(endpoint)).lower()
     if addressing not in ("path", "virtual"):
         raise InvalidInputError("NPUSCOPE_S3_ADDRESSING must be path or virtual")
     cache_mib = read_setting("CACHE_MIB") or str(_DEFAULT_CACHE_MIB)

@@ -26,6 +26,23 @@ def test_settings_come_from_the_environment_and_print_no_secret(use, tmp_path):
     assert "hidden" not in f"{settings!r} {settings.worker_environment()}"
 
 
+@pytest.mark.parametrize(
+    ("endpoint", "chosen", "addressing"),
+    [
+        ("https://obs.cn-north-4.myhuaweicloud.com", "", "virtual"),
+        ("https://OBS.eu-west-101.myhuaweicloud.eu:443/", "", "virtual"),
+        ("https://obs.cn-north-4.myhuaweicloud.com", "path", "path"),
+        ("https://obs.example.com", "", "path"),
+        ("http://minio:9000", "", "path"),
+        ("http://127.0.0.1:1", "", "path"),
+    ],
+)
+def test_only_huawei_cloud_gets_the_bucket_in_its_host_name(use, tmp_path, endpoint, chosen, addressing):
+    """Only the settings are read: no client is made."""
+    use(S3 | {"NPUSCOPE_S3_ENDPOINT": endpoint, "NPUSCOPE_S3_ADDRESSING": chosen})
+    assert StoreSettings(tmp_path).s3.addressing == addressing
+
+
 def test_empty_settings_mean_the_embedded_store(use, tmp_path):
     use(dict.fromkeys(S3 | DATABASE, ""))
     assert StoreSettings(tmp_path) == StoreSettings(tmp_path, database_url=None, s3=None)
