@@ -38,7 +38,7 @@ def whole_files(folder: Path, files: Mapping[str, bytes]) -> Iterator[None]:
         yield
         for number, name in enumerate(files):
             with writing_to(folder / name):
-                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 Path(drafts, str(number)).replace(folder / name)
 
 

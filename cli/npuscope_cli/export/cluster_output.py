@@ -1,4 +1,4 @@
-"""The JSON files of `cluster_analysis_output`, as msprof-analyze writes them."""
+"""The files of `cluster_analysis_output`, as msprof-analyze writes them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,12 +7,12 @@ import orjson
 
 from npuscope.v1.communication_pb2 import CommunicationGroup
 from npuscope.v1.links_pb2 import Link
-from npuscope_cli.export.folder import CLUSTER_FOLDER
-from npuscope_cli.export.records import Record, communication_record, volume
+from npuscope_cli.export.cluster_database import cluster_database
+from npuscope_cli.export.folder import CLUSTER_DATABASE, CLUSTER_FOLDER
+from npuscope_cli.export.records import TOTAL_OP, Record, communication_record, volume
 from npuscope_cli.export.source import Source
-from npuscope_cli.export.step_trace import step_trace_csv
+from npuscope_cli.export.step_trace import step_trace_csv, step_trace_rows
 
-_TOTAL = "Total Op Info"
 # Places in a link's ops, sorted from the fastest.
 _BOTTOM_SAMPLES = {"bottom1": -1, "bottom2": -2, "bottom3": -3}
 
@@ -32,14 +32,17 @@ class _Document:
 
 def cluster_files(source: Source) -> dict[str, bytes]:
     groups = source.ask_and_note("ListGroups").groups
+    group_details, steps = _groups(groups), step_trace_rows(source)
+    communication, matrix = _communication(source, _Document(groups)), _matrix(source, _Document(groups))
     documents = {
-        "communication_group.json": _groups(groups),
-        "cluster_communication.json": _communication(source, _Document(groups)),
-        "cluster_communication_matrix.json": _matrix(source, _Document(groups)),
+        "communication_group.json": group_details,
+        "cluster_communication.json": communication,
+        "cluster_communication_matrix.json": matrix,
     }
     files = {name: orjson.dumps(body) for name, body in documents.items() if body}
-    files["cluster_step_trace_time.csv"] = step_trace_csv(source).encode()
-    return {f"{CLUSTER_FOLDER}/{name}": content for name, content in files.items()}
+    files["cluster_step_trace_time.csv"] = step_trace_csv(steps).encode()
+    database = cluster_database(steps, group_details["comm_group_parallel_info"], communication, matrix)
+    return {f"{CLUSTER_FOLDER}/{name}": content for name, content in files.items()} | {CLUSTER_DATABASE: database}
 
 
 def _groups(groups: Sequence[CommunicationGroup]) -> Record:
@@ -61,7 +64,7 @@ def _communication(source: Source, document: _Document) -> Record:
     for split in ("COMMUNICATION_SPLIT_OP", "COMMUNICATION_SPLIT_GROUP"):
         for record in source.ask_and_note("ListCommunication", split=split).records:
             if record.HasField("times"):
-                entry = document.entry(record.group_key, record.step, record.op_name or _TOTAL)
+                entry = document.entry(record.group_key, record.step, record.op_name or TOTAL_OP)
                 entry[str(record.rank)] = communication_record(record, with_utilization=False)
     return document.body
 
@@ -79,7 +82,7 @@ def _matrix(source: Source, document: _Document) -> Record:
         document.entry(group, step, f"{op_type}-total")[ends] = _link(links)
         totals[group, step, ends] += links
     for (group, step, ends), links in totals.items():
-        document.entry(group, step, _TOTAL)[ends] = _link(links)
+        document.entry(group, step, TOTAL_OP)[ends] = _link(links)
     return document.body
 
 

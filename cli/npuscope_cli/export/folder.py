@@ -10,12 +10,18 @@ from npuscope_cli.writing import DRAFT_PREFIX, whole_file, whole_files
 
 QUERY_FOLDER = "query"
 CLUSTER_FOLDER = "cluster_analysis_output"
+# Apart from the text files: beside text captures, it would make Insight look for databases only.
+_DATABASE_FOLDER = f"db/{CLUSTER_FOLDER}"
+CLUSTER_DATABASE = f"{_DATABASE_FOLDER}/cluster_analysis.db"
+# Insight writes to the database that it opens, so a mark in SQLite's header tells ours where the hash no longer can.
+APPLICATION_ID = b"NPUS"
+_APPLICATION_ID_BYTES = slice(68, 72)
 # The hash and name of each file that the export wrote, as sha256sum lists them.
 _MANIFEST = ".npuscope-export"
-# What MindStudio Insight would go on showing in place of a new export: an SQLite database, and its side files.
+# What MindStudio Insight would go on showing in place of a new export: its own database, and SQLite's side files.
 _INSIGHT_CACHE = [
-    Path(folder, f"cluster.db{suffix}")
-    for folder in ("", CLUSTER_FOLDER)
+    Path(f"{database}{suffix}")
+    for database in ("cluster.db", f"{CLUSTER_FOLDER}/cluster.db", CLUSTER_DATABASE)
     for suffix in ("", "-wal", "-shm", "-journal")
 ]
 
@@ -42,16 +48,23 @@ def replace_files(out: Path, files: Mapping[str, bytes]) -> list[Path]:
 
 
 def _exported_files(out: Path) -> dict[str, str]:
-    """The manifest's entries for the files that are still as they were written, by name."""
+    """The manifest's entries for the files that are still the export's own, by name."""
     if not (out / _MANIFEST).exists():
         return {}
     listed = set((out / _MANIFEST).read_text(errors="replace").splitlines())
     names = {entry.partition("  ")[2] for entry in listed}
-    present = {
-        f"{folder}/{path.name}" for folder in (QUERY_FOLDER, CLUSTER_FOLDER) for path in (out / folder).glob("*")
+    folders = (QUERY_FOLDER, CLUSTER_FOLDER, _DATABASE_FOLDER)
+    present = {f"{folder}/{path.name}" for folder in folders for path in (out / folder).glob("*") if path.is_file()}
+    contents = ((name, (out / name).read_bytes()) for name in names & present)
+    return {
+        name: entry
+        for name, content in contents
+        if (entry := _entry(name, content)) in listed or _is_our_database(name, content)
     }
-    entries = {name: _entry(name, (out / name).read_bytes()) for name in names & present if (out / name).is_file()}
-    return {name: entry for name, entry in entries.items() if entry in listed}
+
+
+def _is_our_database(name: str, content: bytes) -> bool:
+    return name == CLUSTER_DATABASE and content[_APPLICATION_ID_BYTES] == APPLICATION_ID
 
 
 def _entry(name: str, content: bytes) -> str:

@@ -10,6 +10,7 @@ from npuscope_cli.output import field_or_none
 
 Record = dict[str, Any]
 MILLION = 1_000_000
+TOTAL_OP = "Total Op Info"
 _TRANSPORTS = ("RDMA", "HCCS", "PCIE", "SDMA", "SIO")
 _TIMES = {
     "Transit Time(ms)": "transit_ns",

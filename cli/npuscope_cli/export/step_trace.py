@@ -16,7 +16,8 @@ Times = dict[str, float | None]
 _AXES = ("dp", "pp", "tp")
 
 
-def step_trace_csv(source: Source) -> str:
+def step_trace_rows(source: Source) -> list[list[object]]:
+    """The header comes first."""
     strategy = source.ask("GetParallelStrategy")
     parallel = {(row.rank, row.step): row for row in source.ask("ListParallelTimes").times}
     places = {place.rank: [field_or_none(place, axis) for axis in _AXES] for place in strategy.places}
@@ -32,6 +33,10 @@ def step_trace_csv(source: Source) -> str:
             members = [ranks[rank] for rank in stage.ranks if rank in ranks]
             longest = [_longest(times[column] for times in members) for column in columns]
             rows.append([step, "stage", str(tuple(stage.ranks)), *longest, *["NA"] * len(axes)])
+    return rows
+
+
+def step_trace_csv(rows: Iterable[list[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(as_cells, rows))
     return text.getvalue()

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from typer.testing import CliRunner
@@ -11,6 +13,7 @@ from npuscope_cli.commands.analysis.export import app
 from tests.support.planted import at, plant, span
 
 TOTAL = "Total HCCL Operators"
+DATABASE = "db/cluster_analysis_output/cluster_analysis.db"
 FIRST_OP = "hcom_allReduce__271_0_1"
 TIME_KEYS = {"Start Timestamp(us)", "Wait Time Ratio", "Synchronization Time Ratio"} | {
     f"{name} Time(ms)" for name in ("Elapse", "Transit", "Wait", "Synchronization", "Idle")
@@ -185,16 +188,61 @@ def test_a_reused_folder_keeps_nothing_stale_and_all_of_the_users_files(export, 
     assert {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("?*.*")} == mine | {
         "cluster_analysis_output/communication_group.json",
         "cluster_analysis_output/cluster_step_trace_time.csv",
+        DATABASE,
     }
+
+
+def select(folder, sql, *parameters):
+    with closing(sqlite3.connect(folder / DATABASE, autocommit=True)) as database:
+        return database.execute(sql, parameters).fetchall()
+
+
+def test_insight_finds_the_same_figures_in_the_database(level2, pipeline):
+    """Insight binds every key as text."""
+    sql = "SELECT transit_time, transit_size, bandwidth FROM ClusterCommunicationMatrix WHERE group_name = ? "
+    sql += "AND step = 'step13' AND hccl_op_name = 'reduce-total' AND src_rank = ? AND dst_rank = ?"
+    assert select(pipeline, sql, "5862276114690318097", "0", "1") == [pytest.approx((40.21124, 751.63136, 18.6921))]
+    sql = "SELECT rank_set FROM CommunicationGroupMapping WHERE group_name = ?"
+    assert select(pipeline, sql, "5862276114690318097") == [("(0,1)",)]
+
+    sql = (
+        "SELECT computing, free, overlapped FROM ClusterStepTraceTime WHERE type = 'rank' AND step = ? AND `index` = ?"
+    )
+    row = step_rows(pipeline)["2"]
+    assert select(pipeline, sql, "13", "2") == [tuple(float(row[name]) for name in ("Computing", "Free", "Overlapped"))]
+
+    (steps,) = read(level2, "cluster_communication.json").values()
+    name = next(name for name in steps["step50"] if name.startswith(FIRST_OP))
+    times, bandwidths = steps["step50"][name]["1"].values()
+    where = f"WHERE step = 'step50' AND hccl_op_name = '{FIRST_OP}' AND rank_id = '1'"
+    assert select(level2, f"SELECT start_timestamp, elapsed_time, wait_time FROM ClusterCommunicationTime {where}") == [
+        (times["Start Timestamp(us)"], times["Elapse Time(ms)"], times["Wait Time(ms)"])
+    ]
+    sql = f"SELECT DISTINCT band_type, transit_size FROM ClusterCommunicationBandwidth {where}"
+    assert dict(select(level2, sql)) == {name: bandwidths[name]["Transit Size(MB)"] for name in ("HCCS", "SDMA")}
+    sql = "SELECT DISTINCT start_timestamp FROM ClusterCommunicationTime WHERE hccl_op_name = 'Total Op Info'"
+    assert select(level2, sql) == [(0,)]
+    # Beside text captures, a database would hide their timelines.
+    assert not list(level2.glob("cluster_analysis_output/*.db"))
+
+
+def test_a_database_that_insight_wrote_to_is_replaced_and_a_foreign_one_is_not(export, graph_run, tmp_path):
+    select(export(graph_run, tmp_path), "CREATE TABLE ClusterBaseInfo (key, value)")
+    assert select(export(graph_run, tmp_path), "SELECT 1 FROM sqlite_schema WHERE name = 'ClusterBaseInfo'") == []
+    (tmp_path / DATABASE).unlink()
+    select(tmp_path, "CREATE TABLE theirs (x)")
+    with pytest.raises(InvalidInputError, match=r"cluster_analysis\.db is not as an export wrote it"):
+        export(graph_run, tmp_path)
+    assert select(tmp_path, "SELECT name FROM sqlite_schema") == [("theirs",)]
 
 
 def test_a_file_that_replaced_an_exported_one_is_refused_untouched(export, graph_run, tmp_path):
     theirs = export(graph_run, tmp_path) / "cluster_analysis_output/communication_group.json"
     theirs.write_text("the vendor's own")
-    before = {path: path.read_bytes() for path in tmp_path.glob("*/*")}
+    before = {path: path.read_bytes() for path in tmp_path.glob("*/*.*")}
     with pytest.raises(InvalidInputError, match=r"communication_group\.json is not as an export wrote it"):
         export(graph_run, tmp_path, "--step", "1")
-    assert {path: path.read_bytes() for path in tmp_path.glob("*/*")} == before
+    assert {path: path.read_bytes() for path in tmp_path.glob("*/*.*")} == before
 
 
 def test_a_folder_of_other_files_is_refused_untouched(export, graph_run, tmp_path):

@@ -12,6 +12,11 @@ from npuscope_cli.views.options import ChipOption, NominalBandwidthOption, PathR
 
 app = typer.Typer()
 
+_INSIGHT_NOTE = (
+    "For Insight, copy db/cluster_analysis_output beside captures that have a profiler .db file, "
+    "and cluster_analysis_output beside others."
+)
+
 
 class DataType(enum.StrEnum):
     COMMUNICATION_AND_MATRIX = "-1"
@@ -52,4 +57,4 @@ def export(
         source.check_unchanged()
     for path in replace_files(out, files):
         print(path)
-    print(*source.notes(), sep="\n", file=sys.stderr)
+    print(*source.notes(), _INSIGHT_NOTE, sep="\n", file=sys.stderr)
