@@ -26,6 +26,7 @@ _TRANSFER = TransferConfig(multipart_threshold=256 << 20, multipart_chunksize=64
 class S3Files:
     def __init__(self, settings: S3Settings, cache_folder: Path) -> None:
         self._bucket, self._prefix = settings.bucket, settings.prefix
+        _empty_once(cache_folder)
         self._cache = Cache(cache_folder, settings.cache_bytes, f"{settings.endpoint} {self._bucket}/{self._prefix}")
         config = Config(
             connect_timeout=10,
@@ -94,6 +95,15 @@ class S3Files:
             raise UnavailableError(f"the S3 bucket {self._bucket} refused {error.operation_name}: {code}") from None
         except (botocore.exceptions.BotoCoreError, Boto3Error) as error:
             raise UnavailableError(f"the S3 bucket {self._bucket} cannot be used: {error}") from None
+
+
+def _empty_once(cache_folder: Path) -> None:
+    """A cache from before the store was scrubbed can hold a job's secrets, in files that may never be evicted."""
+    if not (marker := cache_folder / "scrubbed").exists():
+        # A cache with no room evicts every file that is not in use.
+        with Cache(cache_folder, limit_bytes=0, source="").holding():
+            pass
+        marker.mkdir(exist_ok=True)
 
 
 @cache

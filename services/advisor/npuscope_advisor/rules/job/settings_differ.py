@@ -1,16 +1,15 @@
 """Ranks whose environment or software differs from that of the others."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from npuscope.job_environment import PER_RANK_VARIABLES
 from npuscope.store.run_data import RunData
 from npuscope.tables.job import RANKS
 from npuscope_advisor.framework.needs import ENVIRONMENT
 from npuscope_advisor.framework.rule import Context, Example, Observation, Rule
 from npuscope_advisor.views.settings import Settings
 
-_DIFFERS_BY_DESIGN = re.compile("RANK|DEVICE|HOSTNAME|_IP$|_PORT")
 _VERSIONS = ("cann_version", "framework_version")
 
 
@@ -19,9 +18,7 @@ def check(context: Context) -> Iterator[Observation]:
         **context.run.derived(Settings).variables(),
         **{name: _ranks_by(context.run, name) for name in _VERSIONS},
     }
-    differing = {
-        name: found for name, found in settings.items() if len(found) > 1 and not _DIFFERS_BY_DESIGN.search(name)
-    }
+    differing = {name: found for name, found in settings.items() if len(found) > 1 and name not in PER_RANK_VARIABLES}
     odd_ranks: set[int] = set()
     examples = []
     for name, ranks_by_value in differing.items():

@@ -1,17 +1,15 @@
 """profiler_metadata.json: parallel sizes, groups and environment variables."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from npuscope.captures.kinds import FileKind
 from npuscope.groups import encode_members, group_key
+from npuscope.job_environment import KEPT_VARIABLES
 from npuscope.tables.job import GROUPS, RANKS, SETTINGS
 from npuscope_parser.readers.json_file import read_json_object
 from npuscope_parser.readers.reader import Reader, Reading, Source
 
-# A job can add its whole environment, and reports are passed around.
-_SECRET = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|(API)?KEY|CREDENTIALS?)(_|$)", re.IGNORECASE)
 _DISTRIBUTED_ARGS = {
     "rank": "rank",
     "world_size": "world_size",
@@ -44,7 +42,7 @@ def read_metadata(metadata: Mapping[str, Any]) -> Reading:
     settings = [
         {"kind": "environment", "name": name, "value": str(value)}
         for name, value in environment.items()
-        if not _SECRET.search(name)
+        if name in KEPT_VARIABLES
     ]
     tables = {GROUPS: GROUPS.of_rows(groups), SETTINGS: SETTINGS.of_rows(settings)}
     return Reading(tables, facts=facts | {"run_name": metadata.get("npuscope_run")})
