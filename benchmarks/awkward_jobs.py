@@ -2,9 +2,9 @@
 
 import random
 from dataclasses import replace
-from itertools import product
+from itertools import count, product
 
-from npuscope_simulator import Fault, FaultKind, random_job
+from npuscope_simulator import Fault, FaultKind, JobKind, random_job, realistic_job
 from npuscope_simulator.job import DEVICES_PER_HOST
 from npuscope_simulator.model.network import communicating_pairs
 
@@ -22,14 +22,24 @@ def awkward_job(seed):
     return replace(job, faults=faults, uncaptured=_some_ranks(chance, job) if chance.random() < 0.6 else ())
 
 
+def one_rank_per_host_job(seed):
+    """A job of any kind on several hosts, of which the same device was captured on each. Half catch a culprit."""
+    chance = random.Random(seed)
+    jobs = (realistic_job(chance.choice(list(JobKind)), seed) for _ in count())
+    job = next(job for job in jobs if job.world_size > DEVICES_PER_HOST)
+    culprits = [rank for fault in job.faults for rank in fault.ranks]
+    device = chance.choice(culprits if culprits and chance.random() < 0.5 else range(job.world_size)) % DEVICES_PER_HOST
+    return replace(job, uncaptured=tuple(rank for rank in range(job.world_size) if rank % DEVICES_PER_HOST != device))
+
+
 def _faults(chance, job):
     kinds = [FaultKind.SLOW_COMPUTE] * 2 + [FaultKind.DATALOADER, FaultKind.GC, FaultKind.HOST, FaultKind.SLOW_LINK]
     kinds += [FaultKind.STAGE_IMBALANCE] * (job.pp > 1) + [FaultKind.WORKLOAD_IMBALANCE] * (job.dp > 1)
     kind, cost = chance.choice(kinds), round(chance.uniform(0.1, 0.4), 2)
     if kind is FaultKind.SLOW_LINK:
         pairs = chance.choice([pairs for pairs in communicating_pairs(job).values() if pairs])
-        count = chance.choice([1, max(len(pairs) * 2 // 3, 1)])
-        return tuple(Fault(kind, pair, cost) for pair in chance.sample(list(pairs), count))
+        number = chance.choice([1, max(len(pairs) * 2 // 3, 1)])
+        return tuple(Fault(kind, pair, cost) for pair in chance.sample(list(pairs), number))
     if kind is FaultKind.STAGE_IMBALANCE:
         return (Fault(kind, job.stage_ranks(chance.randrange(job.pp)), cost),)
     return (Fault(kind, () if kind is FaultKind.WORKLOAD_IMBALANCE else _some_ranks(chance, job), cost),)

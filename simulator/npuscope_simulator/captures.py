@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from npuscope_simulator.job import DEVICES_PER_HOST, Job
-from npuscope_simulator.model.network import host_of
+from npuscope_simulator.job import DEVICES_PER_HOST, Framework, Job
+from npuscope_simulator.model.network import Role, host_of
 from npuscope_simulator.records import RankTimeline
 from npuscope_simulator.timeline import Timeline
 
@@ -59,27 +59,31 @@ def write_captures(
 
 
 def _metadata(job: Job, seen: RankTimeline) -> Json:
+    """Only Megatron tells the profiler its shape and names its groups."""
+    is_megatron = job.framework is Framework.MEGATRON
+    arguments = {
+        "tensor_model_parallel_size": job.tp,
+        "pipeline_model_parallel_size": job.pp,
+        "data_parallel_size": job.dp,
+        "context_parallel_size": 1,
+        "expert_model_parallel_size": job.ep,
+        "sequence_parallel": job.fused_matmuls,
+        "rank": seen.rank,
+        "world_size": job.world_size,
+    }
     return {
-        "distributed_args": {
-            "tensor_model_parallel_size": job.tp,
-            "pipeline_model_parallel_size": job.pp,
-            "data_parallel_size": job.dp,
-            "context_parallel_size": 1,
-            "expert_model_parallel_size": 1,
-            "sequence_parallel": False,
-            "rank": seen.rank,
-            "world_size": job.world_size,
-        },
+        **({"distributed_args": arguments} if is_megatron else {}),
         "ENV_VARIABLES": ENVIRONMENT,
         "parallel_group_info": {
             group.id: {"group_name": role, "group_rank": group.ranks.index(seen.rank), "global_ranks": group.ranks}
             for role, group in seen.groups.items()
+            if is_megatron or role is Role.WORLD
         },
     }
 
 
 def _info(job: Job, seen: RankTimeline) -> Json:
-    schedule = {"wait": 0, "active": job.steps, "warmup": 0, "repeat": 1, "skip_first": job.first_step}
+    schedule = {"wait": 0, "active": len(seen.steps), "warmup": 0, "repeat": 1, "skip_first": min(seen.steps)}
     return {
         "config": {
             "common_config": {

@@ -18,6 +18,9 @@ TP_SIZES = PP_SIZES = (1, 2, 4, 8)
 HEALTHY_SHARE = 0.25
 TWO_FAULT_SHARE = 0.2  # of the jobs that have a fault
 MIN_COST, MAX_COST = 0.05, 0.4
+DENSE_FAULTS = [
+    kind for kind in FaultKind if kind not in (FaultKind.HOT_EXPERT, FaultKind.SLOW_CPU, FaultKind.SLOW_NETWORK)
+]
 
 
 def random_job(seed: int, max_ranks: int = 256) -> Job:
@@ -26,7 +29,7 @@ def random_job(seed: int, max_ranks: int = 256) -> Job:
         raise InvalidInputError(f"max_ranks must be {MIN_RANKS} or more, not {max_ranks}")
     random = generator(seed, Stream.SHAPE)
     fault_count = 0 if random.random() < HEALTHY_SHARE else 2 if random.random() < TWO_FAULT_SHARE else 1
-    kinds = [list(FaultKind)[index] for index in random.permutation(len(FaultKind))[:fault_count]]
+    kinds = [DENSE_FAULTS[index] for index in random.permutation(len(DENSE_FAULTS))[:fault_count]]
     # A stage is placed first, so that the other fault can keep clear of it.
     kinds.sort(key=lambda kind: kind is not FaultKind.STAGE_IMBALANCE)
     job = _draw_healthy_job(random, seed, max_ranks, kinds)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from npuscope_simulator.model.kernels import BF16_BYTES, Kernel
 from npuscope_simulator.model.network import Group, Role, host_of
-from npuscope_simulator.model.program import Action, OpType
+from npuscope_simulator.model.program import Action, OpType, Payload
 
 
 class TaskType(StrEnum):
@@ -37,6 +37,7 @@ class KernelRun(NamedTuple):
     kernel: Kernel
     launch: Span  # on the host
     span: Span
+    in_graph: bool = False  # then the host makes no call for it, and `launch` is empty
 
 
 class HostSpan(NamedTuple):
@@ -69,20 +70,24 @@ class CommunicationOp:
     step: int
     type: OpType
     group: Group
-    index: int  # among this rank's ops in the group
+    index: int  # among the capture's ops in the group
+    payload: Payload
     payload_bytes: int
     launch: Span
     span: Span
     tasks: list[Task]
     transfers: list[Transfer]
+    in_graph: bool
 
     @property
     def data_type(self) -> str:
-        return "FP32" if self.group.role is Role.WORLD else "BFP16"
+        return "FP32" if self.payload is Payload.SCALAR else "BFP16"
 
     @property
     def element_count(self) -> int:
-        elements = 1 if self.group.role is Role.WORLD else self.payload_bytes // BF16_BYTES
+        if self.payload is Payload.SCALAR:
+            return 1
+        elements = self.payload_bytes // BF16_BYTES
         is_sharded = self.type in (OpType.REDUCE_SCATTER, OpType.ALL_GATHER)
         return elements // len(self.group.ranks) if is_sharded else elements
 
@@ -102,4 +107,6 @@ class RankTimeline:
 
     @property
     def span(self) -> Span:
-        return Span(self.steps[min(self.steps)].start_ns, self.steps[max(self.steps)].end_ns)
+        """The profiler stops once the device has caught up with the host."""
+        last_ends_ns = [runs[-1].span.end_ns for runs in (self.kernels, self.ops) if runs]
+        return Span(self.steps[min(self.steps)].start_ns, max(self.steps[max(self.steps)].end_ns, *last_ends_ns))

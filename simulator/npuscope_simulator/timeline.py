@@ -1,15 +1,15 @@
 """Runs a job, and tells what each rank saw."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from npuscope.errors import InvalidInputError
-from npuscope_simulator.job import DEVICES_PER_HOST, FaultKind, Job
-from npuscope_simulator.model.arrays import Integers, Stream, generator
+from npuscope_simulator.job import DEVICES_PER_HOST, Fault, FaultKind, Job
+from npuscope_simulator.model.arrays import Floats, Integers, Stream, generator
 from npuscope_simulator.model.calibration import calibrate
 from npuscope_simulator.model.conditions import Conditions
-from npuscope_simulator.model.kernels import catalog
 from npuscope_simulator.model.network import Role, communicating_pairs, groups_of
 from npuscope_simulator.model.program import Action
 from npuscope_simulator.model.schedule import Cluster, Schedule
@@ -26,36 +26,52 @@ class Timeline:
         self.mean_step_ns = schedule.mean_step_ns
         self.healthy_step_ns = healthy_step_ns  # of the same job, with the same noise and no fault
         self.clock_offsets_ns: list[int] = _clock_offsets_ns(job).tolist()  # by rank: its clock minus the true time
+        self._drift = _per_host(job, generator(job.seed, Stream.DRIFT)) * job.clock_drift_ppm / 1e6
         self._schedule = schedule
+        self._loads = schedule.conditions.loads()
+
+    def gain_ns(self, *faults: Fault) -> int:
+        """What a step would gain without these faults: the job is simulated again, with the same noise."""
+        others = tuple(fault for fault in self.job.faults if fault not in faults)
+        mended_ns = simulate(replace(self.job, faults=others)).mean_step_ns if others else self.healthy_step_ns
+        return self.mean_step_ns - mended_ns
 
     def rank(self, rank: int) -> RankTimeline:
         """Built on each call, so that a wide job never holds the records of all its ranks."""
         job, conditions = self.job, self._schedule.conditions
         stage, column = divmod(rank, job.stage_size)
         times = self._schedule.stages[stage]
-        clock_ns = JOB_START_NS + self.clock_offsets_ns[rank]
-        host_spans = _spans(times.host_start_ns[:, column] + clock_ns, times.host_end_ns[:, column] + clock_ns)
-        device_spans = _spans(times.start_ns[:, column] + clock_ns, times.end_ns[:, column] + clock_ns)
-        lengths = conditions.tokens[:, job.replica_of(rank)].tolist()
-        catalogs = [catalog(conditions.sizes(stage, tokens)) for tokens in lengths]
+        host_spans = self._on_clock(rank, times.host_start_ns[:, column], times.host_end_ns[:, column])
+        device_spans = self._on_clock(rank, times.start_ns[:, column], times.end_ns[:, column])
+        catalogs = {
+            step: conditions.catalog(stage, *self._loads[step, rank].tolist()) for step in job.captured_steps(rank)
+        }
         seen = RankTimeline(rank, groups_of(job, rank), steps={}, kernels=[], ops=[], host_spans=[])
         op_counts: Counter[Role] = Counter()
-        for instruction, host, device in zip(times.program, host_spans, device_spans, strict=True):
+        for index, (instruction, host, device) in enumerate(zip(times.program, host_spans, device_spans, strict=True)):
+            if instruction.step not in catalogs:
+                continue
             step = job.first_step + instruction.step
             start_ns = seen.steps[step].start_ns if step in seen.steps else host.start_ns - STEP_MARGIN_NS
             seen.steps[step] = Span(start_ns, host.end_ns + STEP_MARGIN_NS)
             if instruction.action is Action.KERNEL:
-                seen.kernels.append(KernelRun(step, catalogs[instruction.step][instruction.kernel], host, device))
+                kernel = catalogs[instruction.step][instruction.kernel]
+                seen.kernels.append(KernelRun(step, kernel, host, device, instruction.in_graph))
             elif exchange := instruction.exchange:
-                role = exchange.channel.role
+                role, clock_ns = exchange.channel.role, device.start_ns - int(times.start_ns[index, column])
                 parts = OpTasks(self._schedule.meetings[exchange.channel], exchange, rank, clock_ns)
-                identity = (step, exchange.type, seen.groups[role], op_counts[role])
-                op = CommunicationOp(*identity, parts.payload_bytes, host, device, parts.tasks, parts.transfers)
-                seen.ops.append(op)
+                identity = step, exchange.type, seen.groups[role], op_counts[role], exchange.payload
+                details = parts.payload_bytes, host, device, parts.tasks, parts.transfers, instruction.in_graph
+                seen.ops.append(CommunicationOp(*identity, *details))
                 op_counts[role] += 1
             elif host.duration_ns:
                 seen.host_spans.append(HostSpan(step, instruction.action, host))
         return seen
+
+    def _on_clock(self, rank: int, start_ns: Integers, end_ns: Integers) -> list[Span]:
+        """Drift moves a span's start and leaves its duration, so on a slow clock neighbours can overlap."""
+        clock_ns = JOB_START_NS + self.clock_offsets_ns[rank] + (start_ns * self._drift[rank]).astype(np.int64)
+        return list(map(Span, (start_ns + clock_ns).tolist(), (end_ns + clock_ns).tolist(), strict=True))
 
 
 def simulate(job: Job) -> Timeline:
@@ -82,10 +98,11 @@ def _check_slow_links(job: Job) -> None:
 
 def _clock_offsets_ns(job: Job) -> Integers:
     random = generator(job.seed, Stream.CLOCKS)
-    hosts = random.uniform(-1, 1, job.world_size).repeat(DEVICES_PER_HOST)[: job.world_size]
+    hosts = _per_host(job, random)
     devices = random.uniform(-1, 1, job.world_size)
     return (hosts * job.host_clock_offset_ns + devices * job.device_clock_offset_ns).astype(np.int64)
 
 
-def _spans(start_ns: Integers, end_ns: Integers) -> list[Span]:
-    return list(map(Span, start_ns.tolist(), end_ns.tolist(), strict=False))
+def _per_host(job: Job, random: np.random.Generator) -> Floats:
+    """For each rank, a number from -1 to 1 that its whole host shares."""
+    return random.uniform(-1, 1, job.world_size).repeat(DEVICES_PER_HOST)[: job.world_size]

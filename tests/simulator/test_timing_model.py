@@ -9,6 +9,7 @@ from npuscope.errors import InvalidInputError
 from npuscope_simulator import Fault, FaultKind, GradientSync, Job, PipelineStyle, random_job, simulate
 from npuscope_simulator.model.network import Role
 from npuscope_simulator.model.program import Action
+from npuscope_simulator.presets import DENSE_FAULTS
 from npuscope_simulator.records import TaskType, Transport
 
 SMALL = Job(dp=4, tp=2, pp=2, steps=2, micro_batches=2, layers=1)
@@ -96,7 +97,7 @@ def test_random_jobs_cover_every_kind_and_each_fault_costs_what_it_says():
             kinds.add(fault.kind)
             cost = simulate(replace(job, faults=(fault,))).mean_step_ns / healthy - 1
             assert 0.95 * fault.cost < cost < fault.cost + 0.03
-    assert kinds == set(FaultKind)
+    assert kinds == set(DENSE_FAULTS)
     assert counts[1] > counts[0] > counts[2] > 0
 
 

@@ -19,6 +19,10 @@ class Stream(IntEnum):
     CLOCKS = auto()
     SEQUENCES = auto()
     SHAPE = auto()
+    DEVICES = auto()
+    TOKENS = auto()
+    ROUTING = auto()
+    DRIFT = auto()
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:
@@ -28,3 +32,11 @@ def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:
 def jitter(random: np.random.Generator, deviation: float, shape: tuple[int, int]) -> Floats:
     """Positive factors with a mean of 1."""
     return random.lognormal(-(deviation**2) / 2, deviation, shape)
+
+
+def outliers(random: np.random.Generator, share: float, largest: float, shape: tuple[int, int]) -> Floats:
+    """Factors of 1, but for a share that has a Pareto tail, cut off at `largest`."""
+    factors = np.ones(shape)
+    is_outlier = random.random(shape) < share
+    factors[is_outlier] += (largest - 1) * np.minimum(random.pareto(1.5, is_outlier.sum()) / 4, 1)
+    return factors

@@ -12,6 +12,8 @@ MAX_GROWTH = 4.0
 
 def calibrate(cluster: Cluster, fault: Fault, healthy_step_ns: int) -> float:
     """The secant method, kept inside the strengths known to cost too little and too much."""
+    if fault.strength is not None:
+        return fault.strength
     too_weak, too_strong = 0.0, None
     last_strength = last_cost = 0.0
     strength = fault.cost

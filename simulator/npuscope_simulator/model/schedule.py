@@ -1,6 +1,6 @@
 """Plays the programs of all stages against each other, to find when each instruction starts and ends.
 
-A rank has a host thread that launches ahead of the device, a compute stream, and a stream for overlapped gradients.
+A rank has a host thread that launches ahead of the device, a compute stream, and a stream for each group.
 An op's transfer starts when its last member arrives. All ranks of a stage advance together, as arrays.
 """
 
@@ -13,12 +13,13 @@ from npuscope_simulator.job import Job
 from npuscope_simulator.model.arrays import Integers
 from npuscope_simulator.model.conditions import Conditions
 from npuscope_simulator.model.network import Channel, ChannelKey, channel_keys
-from npuscope_simulator.model.program import Action, Exchange, Instruction
+from npuscope_simulator.model.program import Action, Exchange, Instruction, OpType
 from npuscope_simulator.model.workload import ChannelWork, StageWork, Traffic
 
 LAUNCH_LATENCY_NS = 15_000  # from the end of the host's call to the earliest start on the device
 HOST_GAP_NS = 3_000  # between calls; tools that nest events take spans that touch for parent and child
 TASK_GAP_NS = 1_500  # between tasks that are already queued
+LAUNCHES = (Action.KERNEL, Action.COMMUNICATE, Action.REPLAY)
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class StageTimes:
     host_end_ns: Integers
     start_ns: Integers
     end_ns: Integers
+    step_end_ns: Integers  # [step, rank of the stage]: when both the host and the device are done with it
 
 
 class Meetings:
@@ -52,7 +54,8 @@ class Meetings:
 
     def end_ns(self, op: int, stage: int) -> Integers:
         group_end_ns: Integers = self.arrival_ns[op][self._members].max(axis=1) + self.traffic.total_ns[op]
-        return group_end_ns[self.traffic.channel.group_of[self._columns(stage)]]
+        columns = self._columns(stage)
+        return group_end_ns[self.traffic.channel.group_of[columns]] - self.traffic.early_ns[op, columns]
 
     def _columns(self, stage: int) -> slice:
         first = stage * self._stage_size - self.traffic.channel.first_rank
@@ -67,7 +70,9 @@ class Schedule:
 
     @property
     def mean_step_ns(self) -> int:
-        return max(int(stage.host_end_ns[-1].max()) for stage in self.stages) // self.conditions.job.steps
+        """Over the steps that a punctual capture holds."""
+        steps = self.conditions.job.steps
+        return max(int(stage.step_end_ns[steps - 1].max()) for stage in self.stages) // steps
 
 
 class Cluster:
@@ -98,29 +103,58 @@ class _Player:
         self._host_ns = work.host_ns(conditions)[runs]
         self._kernel_ns = work.kernel_ns(conditions)[runs]
         program = [work.program[index] for index in np.flatnonzero(runs).tolist()]
-        self.times = StageTimes(program, *(np.zeros_like(self._host_ns) for _ in range(4)))
+        job = work.job
+        # Real queues hold a few thousand tasks, which is about a step of a real model.
+        self._queue_depth = len(program) // job.simulated_steps if job.runs_ahead else len(program)
+        step_end_ns = np.zeros((job.simulated_steps, job.stage_size), np.int64)
+        host_start_ns, host_end_ns, start_ns, end_ns = np.zeros((4, *self._host_ns.shape), np.int64)
+        self.times = StageTimes(program, host_start_ns, host_end_ns, start_ns, end_ns, step_end_ns)
 
     def play(self) -> Iterator[Exchange]:
         """Fills `times`. Yields an op whenever it cannot go on until another stage arrives there."""
         times = self.times
-        host = compute = gradients = np.zeros_like(self._host_ns[0])
+        host = compute = np.zeros_like(self._host_ns[0])
+        streams: dict[ChannelKey, Integers] = {}  # when each group's last overlapped op ends
         for index, instruction in enumerate(times.program):
-            times.host_start_ns[index] = host = host + HOST_GAP_NS
-            host = host + self._host_ns[index]
+            host = self._call(index, host)
             exchange = instruction.exchange
             start = end = np.maximum(host + LAUNCH_LATENCY_NS, compute + TASK_GAP_NS)
             if instruction.action is Action.KERNEL:
-                compute = end = start + self._kernel_ns[index]
-            elif exchange and exchange.blocking:
-                compute = end = yield from self._meet(exchange, start)
+                compute = end = yield from self._run_kernel(exchange, start, self._kernel_ns[index])
             elif exchange:
-                start = np.maximum(start, gradients + TASK_GAP_NS)
-                gradients = end = yield from self._meet(exchange, start)
-            elif instruction.action is Action.AWAIT_GRADIENTS:
-                compute = np.maximum(compute, gradients)
+                start = np.maximum(start, streams.get(exchange.channel, 0) + TASK_GAP_NS)
+                end = yield from self._meet(exchange, start)
+                if exchange.blocking:
+                    compute = end
+                else:
+                    streams[exchange.channel] = end
+            elif awaited := instruction.awaited:
+                compute = np.maximum(compute, self._meetings[awaited.channel].end_ns(awaited.index, self._stage))
+            elif instruction.action is Action.AWAIT:
+                compute = np.max([compute, *streams.values()], axis=0)
             elif instruction.action is Action.SYNCHRONIZE:
                 host = np.maximum(host, compute + self._host_ns[index])
             times.host_end_ns[index], times.start_ns[index], times.end_ns[index] = host, start, end
+            times.step_end_ns[instruction.step] = np.maximum(host, compute)
+
+    def _call(self, index: int, host_ns: Integers) -> Integers:
+        """Returns when the host is through with the instruction. A launch blocks while the queue is full."""
+        instruction = self.times.program[index]
+        self.times.host_start_ns[index] = start_ns = host_ns if instruction.in_graph else host_ns + HOST_GAP_NS
+        end_ns: Integers = start_ns + self._host_ns[index]
+        if index >= self._queue_depth and instruction.action in LAUNCHES and not instruction.in_graph:
+            end_ns = np.maximum(end_ns, self.times.start_ns[index - self._queue_depth])
+        return end_ns
+
+    def _run_kernel(
+        self, exchange: Exchange | None, start_ns: Integers, work_ns: Integers
+    ) -> Generator[Exchange, None, Integers]:
+        """A kernel that communicates gathers before its own work, or sends after it."""
+        if exchange is None:
+            return start_ns + work_ns
+        if exchange.type is OpType.ALL_GATHER:
+            return (yield from self._meet(exchange, start_ns)) + work_ns
+        return (yield from self._meet(exchange, start_ns + work_ns))
 
     def _meet(self, exchange: Exchange, start_ns: Integers) -> Generator[Exchange, None, Integers]:
         meetings = self._meetings[exchange.channel]

@@ -23,7 +23,8 @@ class OpTasks:
         group = int(channel.group_of[rank - channel.first_rank])
         members = channel.members[group]
         arrivals = meetings.arrival_ns[op, members - channel.first_rank] + clock_ns
-        self.payload_bytes = int(traffic.payload_bytes[op, group])
+        self.payload_bytes = int(traffic.payload_bytes[op, rank - channel.first_rank])
+        self._leaves_early = bool(traffic.early_ns[op, rank - channel.first_rank])
         self.tasks: list[Task] = []
         self.transfers: list[Transfer] = []
         self._channel, self._exchange, self._rank = channel, exchange, rank
@@ -45,7 +46,7 @@ class OpTasks:
         self._copy_on_chip(int(max(self._link_bytes[at] for at in self._channel.links_of[rank])))
         for peer in neighbours:
             self._open_plane(self._arrival_ns[rank])
-            self._exchange_in_host(peer, incoming[peer], host_ready_ns)
+            self._exchange_in_host(peer, incoming[peer], outgoing[peer], host_ready_ns)
         # A ring's members learn of each other's progress only from the member before them.
         predecessors = [peer for peer in incoming if peer not in neighbours]
         successors = [peer for peer in outgoing if peer not in neighbours]
@@ -58,9 +59,9 @@ class OpTasks:
         span = self._run(TaskType.COPY, self._rank, duration_ns, size_bytes)
         self.transfers.append(Transfer(Transport.LOCAL, self._plane, self._rank, size_bytes, span))
 
-    def _exchange_in_host(self, peer: int, link: int, host_ready_ns: int) -> None:
+    def _exchange_in_host(self, peer: int, link: int, return_link: int, host_ready_ns: int) -> None:
         size_bytes = int(self._link_bytes[link])
-        peer_busy_ns = self._slowest_read_ns(peer)
+        peer_busy_ns = int(self._link_ns[return_link]) if self._leaves_early else self._slowest_read_ns(peer)
         self._run(TaskType.RECORD, peer, SIGNAL_NS)
         self._wait(peer, self._arrival_ns[peer] + SIGNAL_NS)
         for number, start_ns in enumerate((host_ready_ns, self._ring_end_ns)[: self._exchange.passes]):
@@ -81,7 +82,10 @@ class OpTasks:
         """A send task only posts the payload. Its time on the wire passes in the wait for the acknowledgement."""
         size_bytes = int(self._link_bytes[link])
         self._run(TaskType.RDMA_SEND, predecessor, SIGNAL_NS, NOTIFY_BYTES)
-        self._wait(predecessor, self._all_ready_ns + self._local_ns)
+        ring_start_ns = self._all_ready_ns + self._local_ns
+        is_direct = self._channel.key.role is Role.EP
+        self._wait(predecessor, self._arrival_ns[predecessor] + SIGNAL_NS if is_direct else ring_start_ns)
+        self._plane_free_ns = max(self._plane_free_ns, ring_start_ns)
         for _ in range(self._exchange.passes if size_bytes else 0):
             start_ns = self._run(TaskType.RDMA_SEND, successor, SIGNAL_NS, size_bytes).start_ns
             self._run(TaskType.RDMA_SEND, successor, SIGNAL_NS, NOTIFY_BYTES)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from npuscope.errors import InvalidInputError
 from npuscope_simulator.captures import process_id, write_captures
 from npuscope_simulator.job import Job
 from npuscope_simulator.model.kernels import Core
@@ -26,6 +27,8 @@ CALL_DELAY_NS, CALL_NS = 2 * NESTING_NS, 8_000
 
 def write_raw(timeline: Timeline, folder: Path, on_capture: Callable[[], None] = lambda: None) -> dict[int, Path]:
     """Returns each captured rank's folder."""
+    if timeline.job.graph:
+        raise InvalidInputError("a replayed graph can be written as a text export only, not as raw files")
     return write_captures(timeline, folder, write_rank, on_capture)
 
 

@@ -16,6 +16,7 @@ from npuscope_simulator.text.host_events import (
     FETCH_FRAMES,
     LAUNCH_FRAME,
     NESTING_NS,
+    PREPARE_FRAME,
     STALL_FRAME,
     inside,
 )
@@ -67,6 +68,8 @@ class FrameworkRecords:
                 self._files["gc_record"] += struct.pack("<3Q", self._process, *map(self._tick, span))
             case Action.STALL:
                 self._frame(STALL_FRAME, span)
+            case Action.PREPARE_INPUTS:
+                self._frame(PREPARE_FRAME, span)
             case Action.SYNCHRONIZE:
                 self.operator("aten::item", span)
                 self.operator("aten::_local_scalar_dense", inside(span, 1))

@@ -11,6 +11,7 @@ from npuscope_simulator.text.tables import CORE_MHZ, CUBE_CORES, VECTOR_CORES
 
 SLICE_BYTES = 2 * 2**20
 DEVICE_MHZ = 50
+HOST_DEVICE_ID = 64  # the number by which the profiler means the host
 DEVICE_UPTIME_NS = 3_600 * 10**9
 # The profiler starts this long before the job's first step.
 LEAD_NS = 1_000_000
@@ -54,7 +55,7 @@ class ProfFolder:
         host, device = folder / "host", folder / f"device_{self.device}"
         for side, suffix in ((host, ""), (device, f".{self.device}")):
             (side / "data").mkdir(parents=True)
-            (side / "sample.json").write_text(json.dumps(self._sample()))
+            (side / "sample.json").write_text(json.dumps(self._sample(side is device)))
             for name, text in self._metadata(side is device, end_ns).items():
                 (side / f"{name}{suffix}").write_text(text)
         for stream, slices in self._slices.items():
@@ -92,8 +93,8 @@ class ProfFolder:
             "DeviceInfo": [{"id": self.device, **cores, **clocks}] if is_device else [],
         }
 
-    def _sample(self) -> Json:
-        sample = {"prof_level": f"level{self.level}"}
+    def _sample(self, is_device: bool) -> Json:
+        sample = {"prof_level": f"level{self.level}", "devices": str(self.device if is_device else HOST_DEVICE_ID)}
         for core, events in (("ai_core", CUBE_EVENTS), ("aiv", VECTOR_EVENTS)) if self.level else ():
             sample |= {f"{core}_profiling_mode": "task-based", f"{core}_profiling_events": events}
         return sample

@@ -15,6 +15,8 @@ DATALOADER_FILE = "torch/utils/data/dataloader.py"
 FETCH_FRAMES = ("(1298): _next_data", "(1265): _get_data", "(1119): _try_get_data")
 LAUNCH_FRAME = "torch/_ops.py(1116): __call__"
 STALL_FRAME = "train.py(212): write_metrics"
+PREPARE_FRAME = "vllm_ascend/worker/model_runner_v1.py(512): _prepare_inputs"
+REPLAY_FRAME = "torch_npu/npu/graphs.py(225): replay"
 
 
 class HostEvents:
@@ -75,16 +77,24 @@ class HostEvents:
                 yield f'{{"ph": "X", "name": "GC", {place}, {timing(span)}, "cat": "GC", "args": {{}}}}'
             case Action.STALL:
                 yield self._frame(STALL_FRAME, span)
+            case Action.PREPARE_INPUTS:
+                yield self._frame(PREPARE_FRAME, span)
+            case Action.REPLAY:
+                yield self._frame(REPLAY_FRAME, span)
+                yield from self._runtime_call("aclmdlRIExecuteAsync", inside(span, 1))
             case Action.SYNCHRONIZE:
                 yield self.operator("aten::item", span)
                 yield self.operator("aten::_local_scalar_dense", inside(span, 1))
-                if self._level:
-                    yield (
-                        f'{{"name": "AscendCL@aclrtSynchronizeStream", "pid": {lanes.cann}, "tid": {lanes.python}, '
-                        f'{timing(inside(span, 2))}, "args": {{"Thread Id": {lanes.python}, "Mode": "ACL_RTS", '
-                        '"level": "acl", "id": "aclrtSynchronizeStream", "item_id": "0", "connection_id": 0}, '
-                        '"ph": "X"}'
-                    )
+                yield from self._runtime_call("aclrtSynchronizeStream", inside(span, 2))
+
+    def _runtime_call(self, name: str, span: Span) -> Iterator[str]:
+        lanes = self._lanes
+        if self._level:
+            yield (
+                f'{{"name": "AscendCL@{name}", "pid": {lanes.cann}, "tid": {lanes.python}, {timing(span)}, '
+                f'"args": {{"Thread Id": {lanes.python}, "Mode": "ACL_RTS", "level": "acl", "id": "{name}", '
+                '"item_id": "0", "connection_id": 0}, "ph": "X"}'
+            )
 
     def _frame(self, name: str, span: Span) -> str:
         self._frame_count += 1

@@ -6,7 +6,7 @@ from npuscope_simulator.job import Job
 from npuscope_simulator.model.kernels import Core, Kernel, Shape
 from npuscope_simulator.model.program import OpType
 from npuscope_simulator.records import CommunicationOp, KernelRun, RankTimeline, Span
-from npuscope_simulator.text.naming import COMPUTE_STREAM, NONE, op_name, timestamp
+from npuscope_simulator.text.naming import COMPUTE_STREAM, model_id, op_name, timestamp
 from npuscope_simulator.text.overlap import analyse_overlap
 
 CORE_NAMES = {Core.CUBE: "AI_CORE", Core.VECTOR: "AI_VECTOR_CORE", Core.MIXED: "MIX_AIC"}
@@ -83,7 +83,7 @@ def kernel_details(job: Job, seen: RankTimeline) -> str:
             row = _kernel_row(run, task_id, times) if job.level else f"{run.kernel.name},N/A,N/A,{times},0"
             task_id += 1
         elif job.level:
-            row = f"{NONE},N/A,N/A,{op_name(run)},hcom_{run.type}_,N/A,HCCL,{times},0{EMPTY_OP_CELLS}"
+            row = f"{model_id(run)},N/A,N/A,{op_name(run)},hcom_{run.type}_,N/A,HCCL,{times},0{EMPTY_OP_CELLS}"
         else:
             row = f"{op_name(run)},N/A,HCCL,{times},0"
         rows.append(f"{run.step},{row}" if job.step_markers else row)
@@ -97,7 +97,7 @@ def _kernel_row(run: KernelRun, task_id: int, times: str) -> str:
     vector = _pipe_cells(VECTOR_RATIOS.get(kernel.core), busy_us, VECTOR_CORES) or "0.0,0" + ",0.0" * 9
     utilization = 0 if kernel.core is Core.VECTOR else BUSY_SHARE * 100
     return (
-        f"{NONE},{task_id},{COMPUTE_STREAM},{kernel.name},{kernel.type},dynamic,{CORE_NAMES[kernel.core]},{times},"
+        f"{model_id(run)},{task_id},{COMPUTE_STREAM},{kernel.name},{kernel.type},dynamic,{CORE_NAMES[kernel.core]},{times},"
         f"{_shape_cells(kernel)},{cube},{vector},{utilization}"
     )
 

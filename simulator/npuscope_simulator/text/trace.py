@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import count, cycle
+from typing import NamedTuple
 
 from npuscope_simulator.job import Job
 from npuscope_simulator.model.kernels import Core
@@ -9,7 +10,7 @@ from npuscope_simulator.model.program import Action, OpType
 from npuscope_simulator.records import CommunicationOp, KernelRun, RankTimeline, Task, TaskType
 from npuscope_simulator.text.host_events import HostEvents, timing
 from npuscope_simulator.text.lanes import OVERLAP_LANES, Lanes
-from npuscope_simulator.text.naming import COMPUTE_STREAM, NONE, op_name, timestamp
+from npuscope_simulator.text.naming import COMPUTE_STREAM, NONE, model_id, op_name, timestamp
 from npuscope_simulator.text.overlap import analyse_overlap
 from npuscope_simulator.text.tables import CORE_MHZ
 
@@ -18,6 +19,7 @@ OP_CALLS = {
     OpType.ALL_REDUCE: ("c10d::allreduce_", "HcclAllreduce"),
     OpType.REDUCE_SCATTER: ("c10d::_reduce_scatter_base_", "HcclReduceScatter"),
     OpType.ALL_GATHER: ("c10d::_allgather_base_", "HcclAllGather"),
+    OpType.ALL_TO_ALL: ("c10d::alltoall_base_", "HcclAlltoAllV"),
     OpType.SEND: ("c10d::send", "HcclSend"),
     OpType.RECEIVE: ("c10d::recv_", "HcclRecv"),
     OpType.BATCH: ("HcclBatchSendRecv", "HcclBatchSendRecv"),
@@ -34,6 +36,13 @@ TASK_LABELS = {
 
 def trace_view(job: Job, seen: RankTimeline) -> str:
     return "[" + ", ".join(_Trace(job, seen).events()) + "]"
+
+
+class _Place(NamedTuple):
+    model: int
+    stream: int
+    task_id: int
+    connection: int
 
 
 class _Trace:
@@ -65,38 +74,44 @@ class _Trace:
         kernel, connection = run.kernel, next(self._connections)
         # Vector kernels show as AI_CORE in a real trace too.
         task_type, subtask = ("MIX_AIC", 0) if kernel.core is Core.MIXED else ("AI_CORE", NONE)
-        yield self._host.launch(kernel.operator, kernel.api, kernel.name, run.launch, connection, run.span.start_ns)
-        yield self._hardware(kernel.name, task_type, COMPUTE_STREAM, task_id, subtask, connection, timing(run.span))
-        yield _flow_ends(self._lanes.hardware, COMPUTE_STREAM, connection, run.span.start_ns)
+        if not run.in_graph:
+            yield self._host.launch(kernel.operator, kernel.api, kernel.name, run.launch, connection, run.span.start_ns)
+        place = _Place(model_id(run), COMPUTE_STREAM, task_id, connection)
+        yield self._hardware(kernel.name, task_type, place, subtask, timing(run.span))
+        if not run.in_graph:
+            yield _flow_ends(self._lanes.hardware, COMPUTE_STREAM, connection, run.span.start_ns)
 
     def _op(self, op: CommunicationOp) -> Iterator[str]:
         lanes, role, connection = self._lanes, op.group.role, next(self._connections)
         thread, stream = lanes.group_threads[role], lanes.group_streams[role]
         data_type, elements, algorithm = op.data_type, op.element_count, op.algorithm
-        yield self._host.launch(*OP_CALLS[op.type], f"hcom_{op.type}_", op.launch, connection, op.span.start_ns)
+        model = model_id(op)
+        if not op.in_graph:
+            yield self._host.launch(*OP_CALLS[op.type], f"hcom_{op.type}_", op.launch, connection, op.span.start_ns)
         yield (
             f'{{"name": "{op_name(op)}", "pid": {lanes.hccl}, "tid": {thread}, {timing(op.span)}, '
-            f'"args": {{"connection_id": {connection}, "model id": {NONE}, "data_type": "{data_type}", '
+            f'"args": {{"connection_id": {connection}, "model id": {model}, "data_type": "{data_type}", '
             f'"alg_type": "{algorithm}", "count": {elements}}}, "ph": "X"}}'
         )
-        yield _flow_ends(lanes.hccl, thread, connection, op.span.start_ns)
+        if not op.in_graph:
+            yield _flow_ends(lanes.hccl, thread, connection, op.span.start_ns)
+        place = _Place(model, stream, op.index, connection)
         source = op.group.ranks.index(self._seen.rank)
         for context, task in enumerate(op.tasks):
             times = f'"ts": "{timestamp(task.start_ns)}", "dur": {(task.end_ns - task.start_ns) / 1000}'
             name = TASK_LABELS[task.type][0]
-            yield self._hardware(name, name, stream, op.index, context, connection, times)
+            yield self._hardware(name, name, place, context, times)
             if self._job.level:
                 identity = f'"stream id": {stream}, "task id": {op.index}, "context id": {context}'
-                arguments = _task_arguments(task, identity, source, op.group.ranks.index(task.peer), data_type)
-                place = f'"pid": {lanes.hccl}, "tid": {thread + task.plane + 1}'
-                yield f'{{"name": "{task.type}", {place}, {times}, "args": {{{arguments}}}, "ph": "X"}}'
+                arguments = _task_arguments(task, identity, source, op.group.ranks.index(task.peer), data_type, model)
+                lane = f'"pid": {lanes.hccl}, "tid": {thread + task.plane + 1}'
+                yield f'{{"name": "{task.type}", {lane}, {times}, "args": {{{arguments}}}, "ph": "X"}}'
 
-    def _hardware(
-        self, name: str, task_type: str, stream: int, task_id: int, subtask: int, connection: int, times: str
-    ) -> str:
+    def _hardware(self, name: str, task_type: str, place: _Place, subtask: int, times: str) -> str:
+        model, stream, task_id, connection = place
         return (
             f'{{"name": "{name}", "pid": {self._lanes.hardware}, "tid": {stream}, {times}, '
-            f'"args": {{"Model Id": {NONE}, "Task Type": "{task_type}", "Physic Stream Id": {stream}, '
+            f'"args": {{"Model Id": {model}, "Task Type": "{task_type}", "Physic Stream Id": {stream}, '
             f'"Task Id": {task_id}, "Batch Id": 0, "Subtask Id": {subtask}, "connection_id": {connection}}}, '
             '"ph": "X"}'
         )
@@ -129,7 +144,7 @@ def _flow_ends(pid: int, thread: int, connection: int, start_ns: int) -> str:
     )
 
 
-def _task_arguments(task: Task, identity: str, source: int, destination: int, data_type: str) -> str:
+def _task_arguments(task: Task, identity: str, source: int, destination: int, data_type: str, model: int) -> str:
     _, transport, link = TASK_LABELS[task.type]
     duration_ns = task.end_ns - task.start_ns
     notify_id = 2**64 - 1 if task.size_bytes else 64 + 4 * destination
@@ -139,5 +154,5 @@ def _task_arguments(task: Task, identity: str, source: int, destination: int, da
         f'"transport type": "{transport}", "size(Byte)": {task.size_bytes}, '
         f'"data type": "{data_type if task.type is TaskType.REDUCE else "INVALID_TYPE"}", '
         f'"link type": "{"ON_CHIP" if source == destination else link}", '
-        f'"bandwidth(GB/s)": {task.size_bytes / duration_ns if task.size_bytes else 0.0}, "model id": {NONE}'
+        f'"bandwidth(GB/s)": {task.size_bytes / duration_ns if task.size_bytes else 0.0}, "model id": {model}'
     )
