@@ -115,13 +115,23 @@ def has_uneven_tokens(timeline):
     return job.token_spread and simulate(replace(job, token_spread=0)).mean_step_ns < 0.99 * timeline.mean_step_ns
 
 
+def whole_diagnosis(run):
+    diagnosis = diagnose(run)
+    # A crash names no cause either, and must not pass for the verdict on a healthy job.
+    assert not any("crashed" in each.reason for each in diagnosis.skipped), diagnosis.skipped
+    return diagnosis
+
+
+def score_run(job, run):
+    from tests.support import scoring
+
+    return scoring.score_run(job, run)
+
+
 def diagnose_captures(timeline, folder):
     write_text(timeline, folder / "job")
     with closing(Store(StoreSettings(folder / "store"))) as store:
-        diagnosis = diagnose(store.open_run(ingest(store, folder / "job").run))
-    # A crash names no cause either, and must not pass for the verdict on a healthy job.
-    assert not any("crashed" in each.reason for each in diagnosis.skipped), (timeline.job, diagnosis.skipped)
-    return diagnosis
+        return whole_diagnosis(store.open_run(ingest(store, folder / "job").run))
 
 
 def score(timeline, diagnosis):

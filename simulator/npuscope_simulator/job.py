@@ -98,7 +98,7 @@ class Job:
 
     device_spread: float = 0.0  # a healthy device is up to this much faster or slower than the nominal one
     token_spread: float = 0.0  # relative standard deviation of a replica's tokens in a step
-    outlier_share: float = 0.0  # of kernels, host calls and transfers, which take far longer than usual
+    outlier_share: float = 0.0  # of kernels, launches and transfers, which take far longer than usual
     clock_drift_ppm: float = 0.0  # a host's clock gains or loses up to this much
     uneven_ends: bool = False  # a rank leaves a collective when its own links are done, not with the slowest member
     late_starts: tuple[int, ...] = ()  # ranks whose capture starts and stops a step later

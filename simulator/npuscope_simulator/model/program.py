@@ -18,6 +18,9 @@ class Action(Enum):
     REPLAY = auto()  # one call that launches all the instructions of a graph
 
 
+LAUNCHES = (Action.KERNEL, Action.COMMUNICATE, Action.REPLAY)
+
+
 class OpType(StrEnum):
     ALL_REDUCE = "allReduce"
     REDUCE_SCATTER = "reduceScatter"

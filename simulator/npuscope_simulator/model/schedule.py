@@ -13,13 +13,12 @@ from npuscope_simulator.job import Job
 from npuscope_simulator.model.arrays import Integers
 from npuscope_simulator.model.conditions import Conditions
 from npuscope_simulator.model.network import Channel, ChannelKey, channel_keys
-from npuscope_simulator.model.program import Action, Exchange, Instruction, OpType
+from npuscope_simulator.model.program import LAUNCHES, Action, Exchange, Instruction, OpType
 from npuscope_simulator.model.workload import ChannelWork, StageWork, Traffic
 
 LAUNCH_LATENCY_NS = 15_000  # from the end of the host's call to the earliest start on the device
 HOST_GAP_NS = 3_000  # between calls; tools that nest events take spans that touch for parent and child
 TASK_GAP_NS = 1_500  # between tasks that are already queued
-LAUNCHES = (Action.KERNEL, Action.COMMUNICATE, Action.REPLAY)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from npuscope_simulator.model import expert_kernels, kernels
 from npuscope_simulator.model.arrays import Flags, Floats, Integers, Stream, generator, jitter, outliers
 from npuscope_simulator.model.conditions import Conditions
 from npuscope_simulator.model.network import Channel
-from npuscope_simulator.model.program import Action, Instruction, Payload
+from npuscope_simulator.model.program import LAUNCHES, Action, Instruction, Payload
 
 HOST_NOISE = 0.15
 HEALTHY_HOST_NS = {
@@ -66,7 +66,12 @@ class StageWork:
         host_ns = np.zeros_like(self._host_noise)
         for action, extra_ns in conditions.extra_host_ns.items():
             rows = (self._actions == action.value) & ~self._is_in_graph
-            work_ns = HEALTHY_HOST_NS.get(action, 0) * conditions.cpu_slowdown[self.ranks] * self._host_outliers[rows]
+            work_ns = np.full(self.job.stage_size, HEALTHY_HOST_NS.get(action, 0))
+            # A fetch only collects a batch that other processes have made ready.
+            if action is not Action.FETCH:
+                work_ns = work_ns * conditions.cpu_slowdown[self.ranks]
+            if action in LAUNCHES:
+                work_ns = work_ns * self._host_outliers[rows]
             host_ns[rows] = work_ns + extra_ns[self._steps[rows], self.ranks]
         return (host_ns * self._host_noise).astype(np.int64)
 
