@@ -21,13 +21,15 @@ def tune_process() -> None:
     atexit.register(gc.freeze)
     # Else NumPy's idle threads spin for a tenth of a second on every core, in each process that imports it.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # A worker process would look for its first modules in the current folder, which may hold anyone's files.
+    os.environ["PYTHONSAFEPATH"] = "1"
     # Arrow's own allocator holds on to freed memory that DuckDB and NumPy could use.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def main() -> None:
     tune_process()
-    # Each helper process imports this module too, and has no use for Typer.
+    # Each worker process imports this module too, and has no use for Typer.
     import typer
 
     from npuscope_cli.parameters import apply_common_rules

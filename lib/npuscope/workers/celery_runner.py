@@ -11,33 +11,35 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import redis
-from kombu.exceptions import KombuError
+from billiard.exceptions import TimeLimitExceeded, WorkerLostError
+from celery import states
 
 from npuscope.errors import NpuscopeError, UnavailableError
-from npuscope.workers.broker import DONE, HEARTBEAT_S, SILENCE_S, WAITING, Broker, Ticket, celery_app
+from npuscope.workers.broker import HEARTBEAT_S, Broker, celery_app, explaining_broker_errors
 from npuscope.workers.roles import Role, Roles
 from npuscope.workers.tasks import CLOSED, Payload, Task, WorkerDiedError, read_outcome, timeout_error
 
 logger = logging.getLogger(__name__)
 
 _POLL_S = 0.05
-_LONGEST_RESEND_S = 300
+# Celery calls every task that it does not know pending, so one that waits gets a state of its own.
+_SENT = "SENT"
+# A message can vanish with a broken connection, and nothing else would show it.
+_LONGEST_WAIT_S = 600
 # Time for a worker to report a timeout itself.
 _TIMEOUT_GRACE_S = 1
 
 
 @dataclass
-class _Pending:
-    task_name: str
+class _Sent:
     queue: str
-    payload: str
     timeout_s: float | None
     future: Future[Any] = field(default_factory=Future)
-    submitted_at: float = field(default_factory=time.monotonic)
-    next_send_at: float = 0
+    sent_at: float = field(default_factory=time.monotonic)
     # When it was first seen running.
     started_at: float | None = None
+    # The workers that may have reserved it.
+    workers: set[str] = field(default_factory=set)
 
 
 class CeleryRunner:
@@ -46,8 +48,9 @@ class CeleryRunner:
         self._broker = Broker(url)
         self._app = celery_app(url)
         self._lock = threading.Lock()
-        self._pending: dict[str, _Pending] = {}
-        self._live_workers: set[str] = set()
+        self._sent: dict[str, _Sent] = {}
+        # Each live worker's queue, as of `_checked_at`.
+        self._live_workers: dict[str, str] = {}
         self._checked_at = 0.0
         # What was last logged about each queue.
         self._obstacles: dict[str, str | None] = {}
@@ -56,18 +59,22 @@ class CeleryRunner:
         self._watcher.start()
 
     def submit(self, task: Task, payload: Payload, *, timeout_s: float | None = None) -> Future[Any]:
-        pending = _Pending(task.name, self._roles[task.role.name].queue_name(), json.dumps(payload), timeout_s)
-        pending.future.set_running_or_notify_cancel()
-        task_id = uuid.uuid4().hex
+        sent, task_id = _Sent(self._roles[task.role.name].queue_name(), timeout_s), uuid.uuid4().hex
+        sent.future.set_running_or_notify_cancel()
         try:
-            self._broker.issue(task_id)
-            with self._lock:
+            with self._lock, explaining_broker_errors():
                 if self._closing.is_set():
                     raise UnavailableError(CLOSED)
-                self._pending[task_id] = pending
+                # This fails at once if the broker is away, where Celery would go on trying.
+                sent.workers = {each.name for each in self._broker.live_workers() if each.queue == sent.queue}
+                self._app.backend.store_result(task_id, None, _SENT)
+                time_limit = math.ceil(timeout_s) if timeout_s else None
+                arguments = [json.dumps(payload), timeout_s]
+                self._app.send_task(task.name, arguments, task_id=task_id, queue=sent.queue, time_limit=time_limit)
+                self._sent[task_id] = sent
         except UnavailableError as error:
-            pending.future.set_exception(error)
-        return pending.future
+            sent.future.set_exception(error)
+        return sent.future
 
     def capacity(self, role: Role) -> int:
         """0 while the broker cannot be reached."""
@@ -85,78 +92,72 @@ class CeleryRunner:
     def close(self) -> None:
         self._closing.set()
         self._watcher.join()
-        self._abandon(self._snapshot(), UnavailableError(CLOSED))
+        self._fail_all(UnavailableError(CLOSED))
         self._app.close()
         self._broker.close()
 
-    def _snapshot(self) -> dict[str, _Pending]:
-        with self._lock:
-            return dict(self._pending)
-
     def _watch(self) -> None:
         while not self._closing.wait(_POLL_S):
-            if watched := self._snapshot():
-                try:
-                    self._look_after(watched)
-                except UnavailableError as error:
-                    self._abandon(watched, error)
-
-    def _look_after(self, watched: dict[str, _Pending]) -> None:
-        if time.monotonic() - self._checked_at > HEARTBEAT_S:
-            self._broker.renew(list(watched))
-            self._live_workers = {worker.name for worker in self._broker.live_workers()}
-            self._checked_at = time.monotonic()
-        for (task_id, pending), ticket in zip(watched.items(), self._broker.tickets(list(watched)), strict=True):
             try:
-                if ticket is None:
-                    raise UnavailableError("the broker lost the task")
-                if ticket.state == DONE:
-                    self._end(task_id, result=read_outcome(ticket.detail))
-                elif ticket.state == WAITING:
-                    self._send_if_due(task_id, pending)
-                else:
-                    self._check_running(pending, ticket)
-            except NpuscopeError as error:
-                self._end(task_id, error=error)
-        self._broker.withdraw([task_id for task_id, pending in watched.items() if pending.future.done()])
+                with explaining_broker_errors():
+                    self._look_at_each()
+            except UnavailableError as error:
+                self._fail_all(error)
 
-    def _send_if_due(self, task_id: str, pending: _Pending) -> None:
-        """A message dies with a worker that had prefetched it, so it is sent again, ever less often."""
-        now = time.monotonic()
-        if now < pending.next_send_at:
-            return
-        pending.next_send_at = now + min(max(now - pending.submitted_at, SILENCE_S), _LONGEST_RESEND_S)
-        try:
-            self._app.send_task(
-                pending.task_name,
-                [pending.payload, pending.timeout_s],
-                task_id=task_id,
-                queue=pending.queue,
-                time_limit=math.ceil(pending.timeout_s) if pending.timeout_s else None,
-                ignore_result=True,
-            )
-        except (KombuError, redis.RedisError, OSError) as error:
-            raise UnavailableError(f"the broker cannot be used: {error}") from None
-
-    def _check_running(self, pending: _Pending, ticket: Ticket) -> None:
-        now = time.monotonic()
-        pending.started_at = pending.started_at or now
-        if pending.timeout_s and now > pending.started_at + pending.timeout_s + _TIMEOUT_GRACE_S:
-            raise timeout_error(pending.timeout_s)
-        # The list of workers says nothing of one that came after it was read.
-        if ticket.detail not in self._live_workers and self._checked_at > pending.started_at + 2 * HEARTBEAT_S:
-            raise WorkerDiedError(f"the worker {ticket.detail} went silent")
-
-    def _abandon(self, tasks: dict[str, _Pending], error: UnavailableError) -> None:
-        for task_id in tasks:
-            self._end(task_id, error=error)
-        with suppress(UnavailableError):
-            self._broker.withdraw(list(tasks))
-
-    def _end(self, task_id: str, *, result: Any = None, error: Exception | None = None) -> None:
+    def _look_at_each(self) -> None:
         with self._lock:
-            pending = self._pending.pop(task_id, None)
-        if pending and error:
-            pending.future.set_exception(error)
-        elif pending:
-            pending.future.set_result(result)
+            watched = dict(self._sent)
+        if watched and time.monotonic() - self._checked_at > HEARTBEAT_S:
+            self._checked_at = time.monotonic()
+            self._live_workers = {worker.name: worker.queue for worker in self._broker.live_workers()}
+        for task_id, sent in watched.items():
+            state = self._app.backend.get_task_meta(task_id, cache=False)
+            try:
+                if state["status"] == states.SUCCESS:
+                    sent.future.set_result(read_outcome(state["result"]))
+                elif state["status"] == states.STARTED:
+                    self._check_running(sent, state["result"]["hostname"])
+                elif state["status"] == _SENT:
+                    self._check_waiting(sent)
+                else:
+                    raise _failure(state, sent)
+            except NpuscopeError as error:
+                sent.future.set_exception(error)
+            if sent.future.done():
+                del self._sent[task_id]
+                with suppress(UnavailableError), explaining_broker_errors():
+                    self._app.backend.forget(task_id)
+
+    def _check_waiting(self, sent: _Sent) -> None:
+        if self._checked_at > sent.sent_at:
+            if not sent.workers.issubset(self._live_workers):
+                raise UnavailableError("a worker that may have reserved the task is gone")
+            sent.workers = {name for name, queue in self._live_workers.items() if queue == sent.queue}
+        if time.monotonic() > sent.sent_at + _LONGEST_WAIT_S:
+            raise UnavailableError("no worker has taken the task")
+
+    def _check_running(self, sent: _Sent, worker: str) -> None:
+        now = time.monotonic()
+        sent.started_at = sent.started_at or now
+        if sent.timeout_s and now > sent.started_at + sent.timeout_s + _TIMEOUT_GRACE_S:
+            raise timeout_error(sent.timeout_s)
+        # The list of workers says nothing of one that came after it was read.
+        if worker not in self._live_workers and self._checked_at > sent.started_at + 2 * HEARTBEAT_S:
+            raise WorkerDiedError(f"the worker {worker} went silent")
+
+    def _fail_all(self, error: UnavailableError) -> None:
+        with self._lock:
+            failed, self._sent = self._sent, {}
+        for sent in failed.values():
+            sent.future.set_exception(error)
+
+
+def _failure(state: dict[str, Any], sent: _Sent) -> NpuscopeError:
+    """A task's own errors come as its result, so these are Celery's."""
+    if state["status"] != states.FAILURE:
+        return UnavailableError("the broker lost the task")
+    if isinstance(state["result"], TimeLimitExceeded):
+        return timeout_error(sent.timeout_s or 0)
+    if isinstance(state["result"], WorkerLostError):
+        return WorkerDiedError(f"the worker process was lost: {state['result']}")
+    return UnavailableError(f"the worker cannot run the task: {state['result']!r}")

@@ -5,20 +5,16 @@ import json
 import logging
 import os
 import sys
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from billiard.exceptions import TimeLimitExceeded
 from celery import Celery, signals
 from celery.exceptions import CPendingDeprecationWarning
 
-from npuscope.errors import UnavailableError
-from npuscope.workers.broker import HEARTBEAT_S, Broker, celery_app
+from npuscope.workers.broker import celery_app
 from npuscope.workers.roles import Role
-from npuscope.workers.tasks import Task, WorkerDiedError, failure_outcome, run_task, timeout_error
+from npuscope.workers.tasks import Task, run_task
 
 # The runner has reported the timeout by then.
 _SOLO_GRACE_S = 2
@@ -37,16 +33,11 @@ class WorkerPlan:
 
 def run_worker(url: str, plan: WorkerPlan, on_ready: Callable[[], object]) -> int:
     """Returns the exit status. SIGTERM lets the running tasks finish."""
-    app, broker = celery_app(url), Broker(url)
+    app = celery_app(url)
+    # Celery would reserve a second task for each process, and keep it from idle workers.
+    app.conf.worker_disable_prefetch = plan.role.prefetch_multiplier == 1 and plan.role.pool == "prefork"
     for task in plan.tasks:
-        _register(app, broker, plan, task)
-
-    def report_failure(task_id: str, exception: BaseException, args: Sequence[Any], **_: object) -> None:
-        timed_out = isinstance(exception, TimeLimitExceeded)
-        error = timeout_error(args[1]) if timed_out else WorkerDiedError(f"the worker process was lost: {exception}")
-        _persistently(lambda: broker.finish(task_id, plan.name, failure_outcome(error)))
-
-    signals.task_failure.connect(report_failure, weak=False)
+        _register(app, plan, task)
     signals.worker_ready.connect(lambda **_: on_ready(), weak=False)
     # With a receiver, Celery leaves logging as it is.
     signals.setup_logging.connect(lambda **_: None, weak=False)
@@ -70,30 +61,20 @@ def run_worker(url: str, plan: WorkerPlan, on_ready: Callable[[], object]) -> in
 
 def _keep_plain_text_out_of_the_log() -> None:
     logging.captureWarnings(True)
+    # It would log each result.
+    logging.getLogger("celery.app.trace").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
     # Celery announces its shutdown there.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _register(app: Celery, broker: Broker, plan: WorkerPlan, task: Task) -> None:
-    def perform(self: Any, payload: str, timeout_s: float | None) -> None:
-        task_id = self.request.id
-        if not _persistently(lambda: broker.claim(task_id, plan.name, os.getpid())):
-            return
+def _register(app: Celery, plan: WorkerPlan, task: Task) -> None:
+    def perform(payload: str, timeout_s: float | None) -> str:
         if timeout_s and plan.role.pool == "solo":
             # Celery's solo pool keeps no time limit, and a hung task would block the queue for good.
             faulthandler.dump_traceback_later(timeout_s + _SOLO_GRACE_S, exit=True)
         outcome = run_task(task.function, json.loads(payload))
         faulthandler.cancel_dump_traceback_later()
-        _persistently(lambda: broker.finish(task_id, plan.name, outcome))
+        return outcome
 
-    app.task(name=task.name, bind=True, shared=False)(perform)
-
-
-def _persistently[T](call: Callable[[], T]) -> T:
-    """A runner may still be waiting, and a worker can do nothing else without the broker."""
-    while True:
-        try:
-            return call()
-        except UnavailableError:
-            time.sleep(HEARTBEAT_S)
+    app.task(name=task.name, shared=False)(perform)

@@ -1,28 +1,42 @@
 """Runs tasks in child processes, which start when there is work for them."""
 
+import gc
+import multiprocessing
+import os
+import signal
 import threading
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
+from pebble import ProcessExpired, ProcessPool
+
 from npuscope.errors import UnavailableError
-from npuscope.workers.process import WorkerProcess
+from npuscope.workers.process import describe_exit, die_with_parent, pin_to
 from npuscope.workers.roles import DEFAULT_ROLES, Role, Roles
-from npuscope.workers.tasks import CLOSED, Payload, Task, WorkerDiedError, read_outcome
+from npuscope.workers.tasks import CLOSED, Payload, Task, WorkerDiedError, read_outcome, run_named_task, timeout_error
+
+_STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 
 
 class EmbeddedRunner:
-    """Each queue has a pool of threads, and each thread one process, so a failure reaches only its own task."""
+    """Each queue has some threads, and each thread a Pebble pool of one process.
+
+    The processes of one pool share a pipe and its lock, so one that is killed could block the others.
+    """
 
     def __init__(
         self, roles: Roles = DEFAULT_ROLES, environment: Mapping[str, str] | None = None, node: str | None = None
     ) -> None:
         self._node = node
         self._roles = roles
-        self._environment = environment or {}
+        self._environment = dict(environment or {})
         self._lock = threading.Lock()
-        self._pools: dict[str, ThreadPoolExecutor] = {}
-        self._processes: dict[int, WorkerProcess] = {}
+        self._queues: dict[str, ThreadPoolExecutor] = {}
+        # By thread.
+        self._pools: dict[int, ProcessPool] = {}
+        self._running: dict[int, Future[str]] = {}
         self._closed = False
 
     def submit(
@@ -36,9 +50,9 @@ class EmbeddedRunner:
                 refused: Future[Any] = Future()
                 refused.set_exception(UnavailableError(CLOSED))
                 return refused
-            if queue not in self._pools:
-                self._pools[queue] = ThreadPoolExecutor(role.most_processes, thread_name_prefix=queue)
-            return self._pools[queue].submit(self._run, task, payload, timeout_s, role.pinned_cpus(device))
+            if queue not in self._queues:
+                self._queues[queue] = ThreadPoolExecutor(role.most_processes, queue, initializer=_block_interrupts)
+            return self._queues[queue].submit(self._run, task, payload, timeout_s, role.pinned_cpus(device))
 
     def capacity(self, role: Role) -> int:
         return self._roles[role.name].most_processes
@@ -46,28 +60,63 @@ class EmbeddedRunner:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            for process in self._processes.values():
-                process.kill()
-        for pool in self._pools.values():
-            pool.shutdown()
-        for process in self._processes.values():
-            process.close()
+            pools, self._pools = self._pools.values(), {}
+            for running in self._running.values():
+                running.cancel()
+        for pool in pools:
+            pool.stop()
+        for pool in pools:
+            pool.join()
+        for queue in self._queues.values():
+            queue.shutdown()
 
     def _run(self, task: Task, payload: Payload, timeout_s: float | None, cpus: set[int]) -> Any:
-        try:
-            return read_outcome(self._own_process(cpus).run(task.name, payload, timeout_s))
-        except WorkerDiedError:
-            if self._closed:
+        # A pool breaks when its process dies between tasks. That is not this task's fault, so it gets a second.
+        for _ in range(2):
+            try:
+                return read_outcome(self._schedule(task, payload, timeout_s, cpus).result())
+            except CancelledError:
                 raise UnavailableError(CLOSED) from None
-            raise
+            except TimeoutError:
+                self._drop_own_pool()
+                raise timeout_error(timeout_s or 0) from None
+            except ProcessExpired as error:
+                self._drop_own_pool()
+                raise WorkerDiedError(f"the worker process {describe_exit(error.exitcode)}") from None
+            except BrokenProcessPool, RuntimeError, OSError:
+                self._drop_own_pool()
+        raise UnavailableError("a worker process cannot be started")
 
-    def _own_process(self, cpus: set[int]) -> WorkerProcess:
+    def _schedule(self, task: Task, payload: Payload, timeout_s: float | None, cpus: set[int]) -> Future[str]:
         thread = threading.get_ident()
         with self._lock:
             if self._closed:
                 raise UnavailableError(CLOSED)
-            if thread in self._processes and not self._processes[thread].is_alive():
-                self._processes.pop(thread).close()
-            if thread not in self._processes:
-                self._processes[thread] = WorkerProcess(self._environment, cpus)
-            return self._processes[thread]
+            if thread not in self._pools:
+                setup = (os.getpid(), self._environment, cpus, gc.get_threshold())
+                spawn: Any = multiprocessing.get_context("spawn")
+                self._pools[thread] = ProcessPool(1, initializer=_become_worker, initargs=setup, context=spawn)
+            self._running[thread] = self._pools[thread].submit(run_named_task, timeout_s, task.name, payload)
+            return self._running[thread]
+
+    def _drop_own_pool(self) -> None:
+        with self._lock:
+            pool = self._pools.pop(threading.get_ident(), None)
+        if pool:
+            pool.stop()
+            pool.join()
+
+
+def _block_interrupts() -> None:
+    """Ctrl-C is for the parent, which decides what becomes of the tasks. A process inherits this from its thread."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+
+
+def _become_worker(parent: int, environment: Mapping[str, str], cpus: set[int], gc_threshold: tuple[int, ...]) -> None:
+    die_with_parent(parent)
+    pin_to(cpus)
+    os.environ.update(environment)
+    gc.set_threshold(*gc_threshold)
+    # Pebble's own handler would have to wait for native code, and a reader could take its exit for damage.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.dup2(_STANDARD_ERROR, _STANDARD_OUTPUT)

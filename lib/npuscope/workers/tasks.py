@@ -1,9 +1,9 @@
 """A task is a plain function from a JSON object to a JSON value. Every runner calls it through `run_task`."""
 
 import errno
-import importlib
 import json
 import logging
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -33,10 +33,7 @@ def timeout_error(timeout_s: float) -> TaskTimeoutError:
     return TaskTimeoutError(f"the task took more than {timeout_s:g} s, so its worker process was killed")
 
 
-_KEPT_ERRORS = {
-    kind.__name__: kind
-    for kind in (LimitError, InvalidInputError, NotFoundError, UnavailableError, WorkerDiedError, TaskTimeoutError)
-}
+_KEPT_ERRORS = {kind.__name__: kind for kind in (LimitError, InvalidInputError, NotFoundError, UnavailableError)}
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -44,8 +41,8 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 class Task:
     """`npuscope worker` serves those that a module of a service lists in a tuple named `TASKS`.
 
-    A task may run twice, so it must be safe to repeat. Payloads carry neither secrets nor the store's place: a task
-    opens the store with `StoreSettings.for_server()`.
+    A task may run twice, so it must be safe to repeat. Payloads carry no secrets: a task opens the store
+    with `worker_settings`, which checks that it is the one that the payload names.
     """
 
     role: Role
@@ -57,11 +54,9 @@ class Task:
         return f"{self.function.__module__}:{self.function.__name__}"
 
 
-def import_function(task_name: str) -> Callable[[Payload], Any]:
+def run_named_task(task_name: str, payload: Payload) -> str:
     """Only for names from this process's parent; a name from a broker is looked up among the declared tasks."""
-    module, _, attribute = task_name.partition(":")
-    function: Callable[[Payload], Any] = getattr(importlib.import_module(module), attribute)
-    return function
+    return run_task(pkgutil.resolve_name(task_name), payload)
 
 
 def run_task(function: Callable[[Payload], Any], payload: Payload) -> str:
@@ -69,15 +64,15 @@ def run_task(function: Callable[[Payload], Any], payload: Payload) -> str:
     try:
         return json.dumps({"result": function(payload)})
     except NpuscopeError as error:
-        return failure_outcome(error)
+        return _failure_outcome(error)
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _DISK_FULL:
-            return failure_outcome(UnavailableError("the worker's disk is full"))
+            return _failure_outcome(UnavailableError("the worker's disk is full"))
         logger.exception("the task %s failed", function.__name__)
-        return failure_outcome(TaskError(f"{type(error).__name__}: {error}"))
+        return _failure_outcome(TaskError(f"{type(error).__name__}: {error}"))
 
 
-def failure_outcome(error: NpuscopeError) -> str:
+def _failure_outcome(error: NpuscopeError) -> str:
     kind = next((name for name, kept in _KEPT_ERRORS.items() if isinstance(error, kept)), None)
     return json.dumps({"error": str(error), "kind": kind})
 

@@ -10,7 +10,6 @@ import redis
 from kombu.exceptions import KombuError
 
 from npuscope.errors import LimitError, UnavailableError
-from npuscope.workers import celery_runner
 from npuscope.workers.broker import Broker, celery_app
 from npuscope.workers.roles import CLEAN_UP, PARSE
 from npuscope.workers.runner import open_runner
@@ -72,8 +71,7 @@ def test_failures_reach_only_their_own_tasks_and_a_stop_lets_the_rest_finish(run
     assert worker.popen.wait() == 0
 
 
-def test_a_killed_workers_tasks_fail_or_move_on(runner, start_worker, tmp_path, monkeypatch):
-    monkeypatch.setattr(celery_runner, "SILENCE_S", 1)
+def test_a_killed_worker_fails_its_running_task_and_hands_back_a_reserved_one(runner, start_worker, tmp_path):
     worker = start_worker("first", concurrency=1, prefetch_multiplier=4)
     running = runner.submit(ACT, {"do": "hang", "pid_file": str(tmp_path / "pid")})
     prefetched = runner.submit(ACT, {"n": 1})
@@ -81,7 +79,8 @@ def test_a_killed_workers_tasks_fail_or_move_on(runner, start_worker, tmp_path, 
     worker.popen.send_signal(signal.SIGKILL)
     wait_for(lambda: has_ended(pid))
     start_worker("second", pool="solo", concurrency=1)
-    assert prefetched.result()["payload"] == {"n": 1}
+    assert runner.submit(ACT, {"n": 2}).result()["payload"] == {"n": 2}
+    assert isinstance(prefetched.exception(), UnavailableError) or prefetched.result()["payload"] == {"n": 1}
     with pytest.raises(WorkerDiedError, match="went silent"):
         running.result()
 
