@@ -74,8 +74,9 @@ def test_malformed_traces_leave_no_database_behind(tmp_path):
 
     trace = tmp_path / "trace_view.json"
     trace.write_text(f"[!, {json.dumps(host_call(1))}]")
+    read(trace, tmp_path)
     before = reader_count()
-    assert all(read(trace, tmp_path).lost_files for _ in range(5))
+    assert all(read(trace, tmp_path).problems for _ in range(5))
     assert reader_count() <= before
 
 
@@ -86,9 +87,8 @@ def test_damage_in_one_piece_is_located(copy_of, tmp_path, monkeypatch, mark, wr
     damage = content.index(mark, 250_000)
     trace.write_bytes(content[:damage] + wrong + content[damage + 1 :])
     shrink(monkeypatch, 100_000)
-    (lost,) = read(trace, tmp_path).lost_files
-    assert "not a valid trace" in lost.reason
-    assert f"at byte {damage:,})" in lost.reason
+    ((_, message),) = read(trace, tmp_path).problems
+    assert f"not valid JSON in UTF-8 at byte {content.rindex(b'{', 0, damage):,};" in message
 
 
 def host_call(index, stack=""):

@@ -4,7 +4,7 @@ Events are told apart by their arguments wherever possible, as a trace that is c
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,7 @@ from npuscope_parser.columns import (
     with_known,
 )
 from npuscope_parser.readers.reader import Reading, Source
+from npuscope_parser.readers.trace.damage import Loss
 from npuscope_parser.readers.trace.events import DAMAGED, TIMED, Dialect, Events
 from npuscope_parser.readers.values import (
     KERNEL_CORES,
@@ -99,7 +100,7 @@ DIALECT = Dialect(
 )
 
 
-def interpret(events: Events, source: Source) -> Reading:
+def interpret(events: Events, losses: Sequence[Loss], source: Source) -> Reading:
     metadata = events["metadata"].to_pylist()
     processes = {row["pid"]: row["label"] for row in metadata if row["name"] == "process_name"}
     lanes = {(row["pid"], row["tid"]): row["label"] for row in metadata if row["name"] == "thread_name"}
@@ -127,7 +128,8 @@ def interpret(events: Events, source: Source) -> Reading:
         tables[HOST_SPANS] = spans
     if len(launches := _launches(events["flow"])):
         tables[LAUNCHES] = launches
-    return Reading(tables, problems, {"device_id": device_id}, has_holes=_has_device_work(events[DAMAGED]))
+    has_holes = _has_device_work(events[DAMAGED]) or any(loss.may_hold_work(_SPAN_KINDS) for loss in losses)
+    return Reading(tables, problems, {"device_id": device_id}, has_holes=has_holes)
 
 
 def _has_device_work(events: pa.Table) -> bool:

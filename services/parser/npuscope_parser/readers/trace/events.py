@@ -1,7 +1,6 @@
 """Streams a trace, and keeps only the events and columns that the tables need."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +17,8 @@ from duckdb.func import PythonUDFType
 from duckdb.sqltypes import INTEGER, VARCHAR
 
 from npuscope import engine
-from npuscope.errors import InvalidInputError
 from npuscope_parser.columns import take
+from npuscope_parser.readers.trace.damage import Loss, salvage
 from npuscope_parser.readers.trace.envelope import Envelope
 from npuscope_parser.readers.trace.pieces import array_text, split
 from npuscope_parser.readers.values import microseconds_to_ns
@@ -29,13 +28,13 @@ TIMED = ("start_ns", "duration_ns", "name")
 DAMAGED = "damaged"
 Events = Mapping[str, pa.Table]
 Batches = defaultdict[str, list[pa.RecordBatch]]
+_SortedBatches = list[tuple[str, pa.RecordBatch]]
 
 _BATCH_ROWS = 65_536
 # Text that hardly repeats.
 _DISTINCT = ("id", "label")
 # Each holds a piece in memory.
 _MOST_THREADS = 8
-_MALFORMED = re.compile(r"Malformed JSON at byte (?P<byte>\d+) of input: (?P<cause>.*?)\.\s")
 # Microseconds that fit 64 bits as nanoseconds.
 _TIME = r"^-?([0-8]?\d{1,15}(\.\d{0,18})?|[1-8](\.\d{1,18})?[eE]\+?(\d|1[0-5]))$"
 
@@ -84,27 +83,32 @@ class _PieceReader:
         return self._database.sql("EXECUTE sorted").to_arrow_reader(_BATCH_ROWS)
 
 
-def read_events(envelope: Envelope, dialect: Dialect, threads: int, kept: Batches) -> None:
+def read_events(envelope: Envelope, dialect: Dialect, threads: int, kept: Batches) -> list[Loss]:
     """Adds the file's events to `kept`. Text is dictionary-encoded, so they take a small share of the file's size."""
     pieces, read = split(envelope), partial(_read_piece, envelope, dialect)
     threads = min(threads, len(pieces), _MOST_THREADS)
+    losses = []
     with ThreadPoolExecutor(threads) as pool:
-        for batches in pool.map(read, pieces) if threads > 1 else map(read, pieces):
+        for batches, piece_losses in pool.map(read, pieces) if threads > 1 else map(read, pieces):
+            losses += piece_losses
             for sort, batch in batches:
                 kept[sort].append(batch)
+    return losses
 
 
-def _read_piece(envelope: Envelope, dialect: Dialect, piece: range) -> list[tuple[str, pa.RecordBatch]]:
+def _read_piece(envelope: Envelope, dialect: Dialect, piece: range) -> tuple[_SortedBatches, list[Loss]]:
+    text = array_text(envelope, piece)
     try:
-        with dialect.reader() as reader, engine.interruptible():
-            return [part for batch in reader.read(array_text(envelope, piece)) for part in _sort_batch(batch, dialect)]
-    except (duckdb.Error, UnicodeDecodeError) as error:
-        # DuckDB's message quotes the input, which need not be UTF-8.
-        message = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
-        if not (fault := _MALFORMED.search(message)):
-            raise
-        where = f"byte {piece.start + int(fault['byte']) - 1:,}"
-        raise InvalidInputError(f"it is not a valid trace ({fault['cause']} at {where})") from error
+        return _read_text(text, dialect), []
+    # DuckDB's message quotes the input, which need not be UTF-8.
+    except duckdb.InvalidInputException, UnicodeDecodeError:
+        whole_events, losses = salvage(text.buffers()[-1].to_pybytes()[1:-1], piece.start)
+    return _read_text(pa.array([f"[{','.join(whole_events)}]"]), dialect), losses
+
+
+def _read_text(text: pa.Array, dialect: Dialect) -> _SortedBatches:
+    with dialect.reader() as reader, engine.interruptible():
+        return [part for batch in reader.read(text) for part in _sort_batch(batch, dialect)]
 
 
 def _sort_batch(batch: pa.RecordBatch, dialect: Dialect) -> Iterator[tuple[str, pa.RecordBatch]]:

@@ -1,9 +1,10 @@
-"""PyTorch's traces from GPUs."""
+"""PyTorch's traces, from GPUs or from a gloo job on CPUs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,8 +13,11 @@ from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import DEVICE_TASKS, KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.job import GROUPS
-from npuscope_parser.columns import by_start, map_labels, one_of, with_known
+from npuscope.tables.schema import Table
+from npuscope_parser.columns import by_start, map_labels, matches, one_of, to_numpy, with_known
 from npuscope_parser.readers.reader import Reading, Source
+from npuscope_parser.readers.trace import gloo
+from npuscope_parser.readers.trace.damage import Loss
 from npuscope_parser.readers.trace.envelope import Envelope
 from npuscope_parser.readers.trace.events import DAMAGED, TIMED, Dialect, Events
 from npuscope_parser.readers.trace.nccl import read_communication
@@ -24,6 +28,15 @@ _SIGNATURE = re.compile(rb'"External id"', re.IGNORECASE)
 _WORK_ARGS = ("Call stack", "Input Dims", "Input type", "device", "stream", "correlation")
 _COLLECTIVE_ARGS = ("Collective name", "Seq", "dtype", "In msg nelems", "Dst Rank", "Src Rank")
 _GROUP_ARGS = ("Process Group Name", "Process Group Description", "Process Group Ranks")
+_DEVICE_SORTS = ("kernel", "copy", "nccl")
+_KERNEL_CATEGORIES = ("kernel", "Kernel")
+_CATEGORIES = frozenset(
+    (
+        *(*_KERNEL_CATEGORIES, "gpu_memcpy", "gpu_memset", "Memcpy", "Memset", "gpu_user_annotation"),
+        *("cpu_op", "user_annotation", "Operator", "python_function", "cuda_runtime", "cuda_driver", "Runtime"),
+    )
+)
+_LAUNCH = "Launch(Cooperative)?Kernel|GraphLaunch"
 
 # The first categories of each kind are today's, and the capitalised ones those of 2021.
 DIALECT = Dialect(
@@ -60,9 +73,9 @@ DIALECT = Dialect(
     ) WHERE own_sort IS NOT NULL
     """,
     {
-        "host": (*TIMED, "kind", "thread", "stack", "input_shapes", "input_dtypes", "correlation"),
+        "host": (*TIMED, "kind", "thread", "stack", "input_shapes", "input_dtypes", "correlation", "task_type"),
         "kernel": (*TIMED, "device", "stream", "correlation"),
-        "copy": (*TIMED, "device", "stream", "task_type"),
+        "copy": (*TIMED, "device", "stream", "task_type", "correlation"),
         "nccl": (
             *(*TIMED, "device", "stream", "correlation", "collective", "sequence", "element_count", "data_type"),
             *("group_name", "group_role", "group_ranks", "global_peer"),
@@ -75,33 +88,61 @@ def wrote(envelope: Envelope) -> bool:
     return any(key in envelope.header for key in _HEADER_KEYS) or bool(_SIGNATURE.search(envelope.head))
 
 
-def interpret(events: Events, header: Mapping[str, Any], source: Source) -> Reading:
+def interpret(events: Events, losses: Sequence[Loss], header: Mapping[str, Any], source: Source) -> Reading:
     base_ns = count_or_none(header.get("baseTimeNanoseconds")) or 0
     events = {sort: _since_epoch(rows, base_ns) for sort, rows in events.items()}
+    host, job = events["host"], header.get("distributedInfo") or {}
+    for name in ("input_shapes", "input_dtypes"):
+        host = host.set_column(host.column_names.index(name), name, map_labels(host[name], _join_list))
     devices = pc.unique(events["kernel"]["device"]).drop_null().to_pylist()
     device_id, problems = choose_device(source, source.paths[0], devices)
-    kernels, copies, nccl = (_on_device(events[sort], device_id) for sort in ("kernel", "copy", "nccl"))
-    host, job = events["host"], header.get("distributedInfo") or {}
-    calls = with_known(host, "correlation")
-    tables = {}
+    facts, tables, messages = _facts(header, job, device_id), {}, []
+    work_categories: Sequence[str] = _KERNEL_CATEGORIES
+    if len(events["kernel"]) or len(events["nccl"]):
+        tables = _gpu_tables(events, job, device_id)
+    elif gloo.ran_on_cpus(host, job):
+        tables, work_categories = gloo.device_tables(host, job), gloo.OP_CATEGORIES
+        facts["chip"] = "CPU"
+    if count := tables.get(COMM_OPS, COMM_OPS.empty())["group_key"].null_count:
+        messages.append(f"does not name the process group of {count:,} ops, so they are not matched across ranks")
+    if missing_count := _count_missing_kernels(events):
+        messages.append(f"lacks the kernels of {missing_count:,} launches, as when the profiler's buffer overflows")
     if len(host):
-        lists = {name: map_labels(host[name], _join_list) for name in ("input_shapes", "input_dtypes")}
-        tables[HOST_SPANS] = HOST_SPANS.of({name: host[name] for name in (*TIMED, "kind", "thread", "stack")} | lists)
-    if len(kernels) or len(nccl):
-        launches = [_launches(rows, calls) for rows in (kernels, nccl)]
-        communication = read_communication(nccl, launches[1], host, job)
-        tables |= {
-            KERNELS: KERNELS.of(kernels.drop_columns("correlation")),
-            DEVICE_TASKS: DEVICE_TASKS.of(copies),
-            LAUNCHES: LAUNCHES.of(pa.concat_tables(launches).filter(pc.field("host_ns").is_valid())),
-            COMM_OPS: communication.ops,
-            GROUPS: communication.groups,
-        }
-        if count := communication.ops["group_key"].null_count:
-            message = f"does not name the process group of {count:,} NCCL kernels, so they are not matched across ranks"
-            problems.append((source.paths[0], message))
-    has_holes = bool(one_of(events[DAMAGED]["task_type"], ["kernel", "Kernel"]).any())
-    return Reading(tables, problems, _facts(header, job, device_id), has_holes=has_holes)
+        tables[HOST_SPANS] = HOST_SPANS.of(host.drop_columns(["correlation", "task_type"]))
+    has_holes = (
+        missing_count > 0
+        or bool(one_of(events[DAMAGED]["task_type"], work_categories).any())
+        or any(loss.may_hold_work(_CATEGORIES.difference(work_categories)) for loss in losses)
+    )
+    problems += [(source.paths[0], message) for message in messages]
+    return Reading(tables, problems, facts, has_holes=has_holes)
+
+
+def _gpu_tables(events: Events, job: Mapping[str, Any], device_id: int | None) -> dict[Table, pa.Table]:
+    kernels, copies, nccl = (_on_device(events[sort], device_id) for sort in _DEVICE_SORTS)
+    calls = with_known(events["host"], "correlation")
+    launches = [_launches(rows, calls) for rows in (kernels, nccl)]
+    communication = read_communication(nccl, launches[1], events["host"], job)
+    return {
+        KERNELS: KERNELS.of(kernels.drop_columns("correlation")),
+        DEVICE_TASKS: DEVICE_TASKS.of(copies.drop_columns("correlation")),
+        LAUNCHES: LAUNCHES.of(pa.concat_tables(launches).filter(pc.field("host_ns").is_valid())),
+        COMM_OPS: communication.ops,
+        GROUPS: communication.groups,
+    }
+
+
+def _count_missing_kernels(events: Events) -> int:
+    """Launches that have no kernel, though launches before and after them have.
+
+    The kernels of the first and last launches can lie outside the capture's window.
+    """
+    calls = by_start(with_known(events["host"].select(["start_ns", "name", "correlation"]), "correlation"))
+    # A launch into a graph that is being recorded runs nothing.
+    begun, ended = (np.cumsum(matches(calls["name"], f"Stream{edge}Capture")) for edge in ("Begin", "End"))
+    launched = to_numpy(calls["correlation"])[matches(calls["name"], _LAUNCH) & (begun <= ended)]
+    ran = np.isin(launched, np.concatenate([to_numpy(events[sort]["correlation"]) for sort in _DEVICE_SORTS]))
+    return int(np.count_nonzero(~np.trim_zeros(ran)))
 
 
 def _since_epoch(events: pa.Table, base_ns: int) -> pa.Table:

@@ -2,15 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from npuscope.groups import encode_members, group_key
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.job import GROUPS
 from npuscope_parser.columns import (
@@ -23,69 +21,23 @@ from npuscope_parser.columns import (
     to_numpy,
     where,
 )
+from npuscope_parser.readers.trace.process_groups import (
+    DEFAULT_GROUP,
+    P2P_TYPES,
+    Communication,
+    ProcessGroup,
+    default_group,
+    op_type_of,
+)
 from npuscope_parser.readers.values import count_or_none
-
-# The first pattern that fits a call's or kernel's name gives its type.
-_OP_TYPES = {
-    "all_?reduce|barrier": "allReduce",
-    "all_?gather": "allGather",
-    "reduce_?scatter": "reduceScatter",
-    "all_?to_?all": "alltoall",
-    "broadcast": "broadcast",
-    "sendrecv": "batchSendRecv",
-    "send": "send",
-    "recv": "receive",
-    "reduce": "reduce",
-    "gather": "gather",
-    "scatter": "scatter",
-}
-_P2P_TYPES = ("send", "receive", "batchSendRecv")
-_ROLES = {
-    "default_pg": "default_group",
-    "undefined": None,
-    "tensor_model_parallel_group": "tp",
-    "pipeline_model_parallel_group": "pp",
-    "data_parallel_group": "dp",
-}
-_DEFAULT_GROUP = "0"
-
-
-@dataclass(frozen=True)
-class Communication:
-    ops: pa.Table
-    groups: pa.Table
-
-
-@dataclass(frozen=True)
-class _ProcessGroup:
-    name: str
-    description: str | None
-    members: Sequence[int]
-
-    @property
-    def key(self) -> str:
-        """Groups that ranks create on their own can share a name."""
-        return group_key(f"{self.name} {encode_members(self.members)}")
-
-    def place_of(self, rank: int | None) -> int | None:
-        return self.members.index(rank) if rank in self.members else None
-
-    def row(self, rank: int | None) -> dict[str, Any]:
-        description = (self.description or "undefined").lower()
-        return {
-            "group_key": self.key,
-            "role": _ROLES.get(description, description.removeprefix("mesh_")),
-            "local_rank": self.place_of(rank),
-            "members": encode_members(self.members) or None,
-        }
 
 
 def read_communication(kernels: pa.Table, launches: pa.Table, host: pa.Table, job: Mapping[str, Any]) -> Communication:
     """`launches` has a row per kernel. An op without a sequence number gets no name here, but one by its order."""
     # An all-to-all runs as a SendRecv kernel, so the call that launched a kernel says more than its name.
     names = (kernels["collective"], _launching_calls(launches, host), kernels["name"])
-    op_types = pc.coalesce(*(map_labels(name, _op_type).cast(pa.string()) for name in names), "collective")
-    is_p2p = pa.array(one_of(op_types, _P2P_TYPES))
+    op_types = pc.coalesce(*(map_labels(name, op_type_of).cast(pa.string()) for name in names), "collective")
+    is_p2p = pa.array(one_of(op_types, P2P_TYPES))
     group_names, groups = _process_groups(kernels, is_p2p, job)
     numbered = pc.binary_join_element_wise(op_types, "sequence", kernels["sequence"].cast(pa.string()), "_")
     peers = [
@@ -106,10 +58,6 @@ def read_communication(kernels: pa.Table, launches: pa.Table, host: pa.Table, jo
     return Communication(ops, GROUPS.of_rows([group.row(rank) for group in groups.values()]))
 
 
-def _op_type(name: str) -> str | None:
-    return next((op_type for pattern, op_type in _OP_TYPES.items() if re.search(pattern, name, re.IGNORECASE)), None)
-
-
 def _launching_calls(launches: pa.Table, host: pa.Table) -> pa.ChunkedArray:
     """The name of the `nccl:` range in which each kernel was launched."""
     calls = where(host.select(["name", "thread", "start_ns", "duration_ns"]), matches(host["name"], "^nccl:"))
@@ -127,20 +75,20 @@ def _launching_calls(launches: pa.Table, host: pa.Table) -> pa.ChunkedArray:
 
 def _process_groups(
     kernels: pa.Table, is_p2p: pa.ChunkedArray, job: Mapping[str, Any]
-) -> tuple[pa.ChunkedArray, dict[str, _ProcessGroup]]:
+) -> tuple[pa.ChunkedArray, dict[str, ProcessGroup]]:
     """Each kernel's group name, and the groups by name."""
-    everyone = range(count_or_none(job.get("world_size")) or 0)
+    world_size = count_or_none(job.get("world_size"))
     names = kernels["group_name"].cast(pa.string())
     # Older traces name no groups. Each group has a stream of its own, so one stream means the default group.
     if names.null_count == len(names) and len(pc.unique(kernels["stream"].filter(pc.invert(is_p2p)))) == 1:
-        names = pc.if_else(is_p2p, names, _DEFAULT_GROUP)
-    groups = {_DEFAULT_GROUP: _ProcessGroup(_DEFAULT_GROUP, "default_pg", everyone)} if everyone else {}
+        names = pc.if_else(is_p2p, names, DEFAULT_GROUP)
+    groups = {DEFAULT_GROUP: default_group(world_size)} if world_size else {}
     for name in pc.unique(names).drop_null().to_pylist():
         (first,) = kernels.slice(pc.index(names, name).as_py(), 1).to_pylist()
-        groups.setdefault(name, _ProcessGroup(name, first["group_role"], _listed_ranks(first["group_ranks"])))
+        groups.setdefault(name, ProcessGroup(name, first["group_role"], _listed_ranks(first["group_ranks"])))
     for config in job.get("pg_config") or []:
         if (name := str(config.get("pg_name"))) in groups and config.get("ranks"):
-            groups[name] = _ProcessGroup(name, config.get("pg_desc"), config["ranks"])
+            groups[name] = ProcessGroup(name, config.get("pg_desc"), config["ranks"])
     return names, groups
 
 
