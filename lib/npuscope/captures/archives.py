@@ -1,6 +1,7 @@
 """Unpacks the profiles in a tar or zip archive into a temporary folder."""
 
 import atexit
+import errno
 import lzma
 import re
 import shutil
@@ -10,13 +11,15 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-from npuscope.captures.kinds import kind_of
-from npuscope.errors import InvalidInputError, LimitError
+from npuscope.captures.kinds import EXPORT_MARK, kind_of
+from npuscope.errors import InvalidInputError, LimitError, UnavailableError
+from npuscope.scratch import scratch_folder
 
 MOST_ARCHIVE_FILES = 200_000
 MOST_ARCHIVE_LEVELS = 64
@@ -31,6 +34,8 @@ _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
     *(EOFError, OSError, RuntimeError, ValueError, OverflowError, IndexError),
 )
+# An OSError with any other number comes from the disk, and may pass. A decompressor's own has none.
+_DAMAGE_NUMBERS = (None, errno.EINVAL, errno.ENAMETOOLONG, errno.EILSEQ, errno.EEXIST, errno.EISDIR, errno.ENOTDIR)
 _EXTENDED_HEADERS = (
     *(tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK),
     *(tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE),
@@ -39,13 +44,13 @@ _EXTENDED_HEADERS = (
 
 class _TarEntry(tarfile.TarInfo):
     def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
-        """tarfile's hook for subclasses. It would load a header of any size, and follow a negative one in circles."""
+        """tarfile's hook for subclasses. It would load a header of any size, and take a bad one for the tar's end."""
         if self.type in _EXTENDED_HEADERS and not 0 <= self.size <= MOST_HEADER_BYTES:
             raise LimitError(f"an entry's header is larger than the limit of {MOST_HEADER_BYTES // 2**10} KiB")
-        entry: tarfile.TarInfo = super()._proc_member(tar)  # type: ignore[misc]
-        if entry.size < 0 or tar.offset < entry.offset_data:
-            raise InvalidInputError(f"its entry {entry.name!r} has a negative size")
-        return entry
+        try:
+            return super()._proc_member(tar)  # type: ignore[misc,no-any-return]
+        except tarfile.HeaderError as error:
+            raise InvalidInputError(f"its entry {self.name!r} has a damaged header ({error})") from error
 
 
 @dataclass(frozen=True)
@@ -62,16 +67,8 @@ class _Member:
         return self.name.replace("\\", "/")
 
 
-@dataclass(frozen=True)
-class _Unpacked:
-    # The archive's size and time of change.
-    version: tuple[int, int]
-    folder: tempfile.TemporaryDirectory[str]
-    refusal: InvalidInputError | None
-
-
-# Kept until the archive changes or the process ends, as a collector searches the same folder again and again.
-_unpacked: dict[Path, _Unpacked] = {}
+# By an archive's path, size and time of change.
+_kept: dict[tuple[Path, int, int], Path] = {}
 
 
 def archive_stem(name: str) -> str | None:
@@ -89,35 +86,33 @@ def expansion_error(limit_bytes: int) -> LimitError:
     )
 
 
-def unpack(archive: Path) -> Path:
-    """The folder that holds the archive's profile files. Raises an InvalidInputError if it is damaged or refused."""
+@contextmanager
+def unpacked(archive: Path) -> Iterator[Path]:
+    """A folder that holds the archive's profile files during the block.
+
+    Raises an InvalidInputError if the archive is damaged or refused, and an UnavailableError if a disk is at fault.
+    """
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(scratch_folder(Path(tempfile.gettempdir())))
+            _extract(archive, folder)
+        except _DAMAGE as error:
+            reason = str(error).partition("\n")[0] or "it ends too soon"
+            if isinstance(error, OSError) and error.errno not in _DAMAGE_NUMBERS:
+                raise UnavailableError(f"it cannot be unpacked into TMPDIR for now ({reason})") from error
+            raise InvalidInputError(f"it cannot be unpacked ({reason})") from error
+        yield folder
+
+
+def unpack_until_exit(archive: Path) -> Path:
+    """As `unpacked`, for a command that reads its input once and ends."""
     status = archive.stat()
-    version = status.st_size, status.st_mtime_ns
-    for path in [path for path in _unpacked if not path.exists()]:
-        _unpacked.pop(path).folder.cleanup()
-    if archive in _unpacked and _unpacked[archive].version != version:
-        _unpacked.pop(archive).folder.cleanup()
-    if archive not in _unpacked:
-        _unpacked[archive] = _unpack_anew(archive, version)
-    if refusal := _unpacked[archive].refusal:
-        raise type(refusal)(str(refusal))
-    return Path(_unpacked[archive].folder.name)
-
-
-def _unpack_anew(archive: Path, version: tuple[int, int]) -> _Unpacked:
-    folder = tempfile.TemporaryDirectory(prefix="npuscope-")
-    atexit.register(folder.cleanup)
-    try:
-        _extract(archive, Path(folder.name))
-    except InvalidInputError as error:
-        refusal = error
-    except _DAMAGE as error:
-        reason = str(error).partition("\n")[0] or "it ends too soon"
-        refusal = InvalidInputError(f"it cannot be unpacked ({reason})")
-    else:
-        return _Unpacked(version, folder, None)
-    folder.cleanup()
-    return _Unpacked(version, folder, refusal)
+    version = archive, status.st_size, status.st_mtime_ns
+    if version not in _kept:
+        stack = ExitStack()
+        _kept[version] = stack.enter_context(unpacked(archive))
+        atexit.register(stack.close)
+    return _kept[version]
 
 
 def _extract(archive: Path, target: Path) -> None:
@@ -137,6 +132,8 @@ def _checked(members: Iterable[_Member], limit_bytes: int) -> Iterator[_Member]:
         total_bytes += member.size_bytes
         if member.path.startswith("/") or ".." in member.path.split("/"):
             raise InvalidInputError(f"its entry {member.name!r} points outside the archive")
+        if member.size_bytes < 0:
+            raise InvalidInputError(f"its entry {member.name!r} has a negative size")
         if not (member.is_file or member.is_folder):
             raise InvalidInputError(f"its entry {member.name!r} is a link or a device")
         if member.path.count("/") > MOST_ARCHIVE_LEVELS:
@@ -150,8 +147,8 @@ def _checked(members: Iterable[_Member], limit_bytes: int) -> Iterator[_Member]:
 
 def _write(members: Iterable[_Member], target: Path) -> None:
     for member in members:
-        if member.is_file and archive_stem(Path(member.path).name):
-            # Only its name is needed, to refuse it.
+        if member.is_file and (archive_stem(Path(member.path).name) or member.path.endswith(EXPORT_MARK)):
+            # Only the name counts, as an archive in an archive is refused.
             (target / member.path).parent.mkdir(parents=True, exist_ok=True)
             (target / member.path).touch()
         elif member.is_file and kind_of(member.path) and (packed := member.open()):

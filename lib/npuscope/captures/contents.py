@@ -8,6 +8,7 @@ import sqlite3
 import unicodedata
 import zlib
 from contextlib import closing, suppress
+from functools import lru_cache
 from io import BufferedIOBase
 from pathlib import Path
 
@@ -20,6 +21,7 @@ _TAIL_BYTES = 256
 _TRACE = re.compile(r'"(traceEvents|distributedInfo)"\s*:|"ph"\s*:\s*"\w"')
 # What the csv reader ignores in a header.
 _FILLER = re.compile(r"[\s_]")
+_EVENT = re.compile(r'"ph"\s*:')
 _SQLITE = b"SQLite format 3\0"
 _PROFILER_TABLE = "STRING_IDS"
 _SQLITE_HEADER_BYTES = 100
@@ -68,6 +70,47 @@ def looks_whole(path: Path) -> bool:
             return tail.endswith((b"\n", b"\r"))
 
 
+def is_sound(path: Path) -> bool:
+    """Whether an export's trace, csv or database is whole and not empty. An export that fails leaves both sorts."""
+    try:
+        status = path.stat()
+        return _is_sound(path, status.st_size, status.st_mtime_ns)
+    except (*_UNREADABLE, sqlite3.Error, UnicodeDecodeError):
+        return False
+
+
+# A collector asks on each look.
+@lru_cache(maxsize=4096)
+def _is_sound(path: Path, _size_bytes: int, _changed_ns: int) -> bool:
+    is_packed = plain_name(path.name) != path.name
+    if not looks_whole(path) or (is_packed and not _expands_to_its_end(path)):
+        return False
+    match kind_of(path.name):
+        case FileKind.TRACE:
+            return bool(_EVENT.search(_head_as_text(path)))
+        case FileKind.KERNEL_DETAILS:
+            return holds_profile(path) and len(list(filter(str.strip, _head_as_text(path).splitlines()))) > 1
+        case _:
+            return _mentions_profiler_table(path) if is_packed else _has_tasks(path)
+
+
+def _expands_to_its_end(path: Path) -> bool:
+    most_bytes = expansion_limit(path.stat().st_size)
+    with gzip.open(path) as file:
+        return file.seek(most_bytes) < most_bytes
+
+
+def _has_tasks(path: Path) -> bool:
+    with _read_only(path) as database:
+        # A view of that name could run for ever.
+        is_table = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'TASK' AND type = 'table'").fetchone()
+        return bool(is_table and database.execute("SELECT 1 FROM TASK").fetchone())
+
+
+def _read_only(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True))
+
+
 def states_level0(profiler_info: Path) -> bool:
     return b'"Level0"' in _head(profiler_info)
 
@@ -75,7 +118,7 @@ def states_level0(profiler_info: Path) -> bool:
 def _has_profiler_table(path: Path) -> bool:
     """The schema's pages can lie anywhere in the file."""
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
+        with _read_only(path) as database:
             return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [_PROFILER_TABLE]).fetchone())
     except sqlite3.Error, UnicodeDecodeError:
         return _mentions_profiler_table(path)

@@ -4,23 +4,24 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from npuscope.captures.archives import archive_stem, unpack
+from npuscope.captures.archives import archive_stem, unpack_until_exit, unpacked
 from npuscope.captures.contents import holds_profile
 from npuscope.captures.kinds import FileKind, named_kind
 from npuscope.captures.selection import split_folder
-from npuscope.errors import InvalidInputError, LimitError, NotFoundError
+from npuscope.errors import InvalidInputError, LimitError, NotFoundError, NpuscopeError, UnavailableError
 
 _EXPORT_FOLDER = re.compile(r"ASCEND_PROFILER_OUTPUT|mindstudio_profiler_output", re.IGNORECASE)
 _OLD_EXPORT_FOLDER = re.compile(r"device_\d+/(summary|timeline)")
 _ANALYZE_KINDS = (FileKind.COMMUNICATION, FileKind.COMMUNICATION_MATRIX, FileKind.ANALYSIS_DATABASE)
 _FRAMEWORK_ENTRY = re.compile(r"ASCEND_PROFILER_OUTPUT|FRAMEWORK|profiler_info(_\d+)?\.json(\.gz)?", re.IGNORECASE)
 _NAMED_LIKE_A_CAPTURE = re.compile(r"ascend_(pt|ms)|^PROF_|rank[-_ ]?\d", re.IGNORECASE)
-_PROFILER_FOLDER = re.compile(r".*ascend_(pt|ms)|PROF_\d.*")
-# What the vendor's tools derive from captures, and what macOS adds to archives.
-_NEVER_SEARCHED = re.compile(r"cluster_analysis_output|__MACOSX|\._.*")
+PROFILER_FOLDER = re.compile(r".*ascend_(pt|ms)|PROF_\d.*")
+# What the vendor's tools derive from captures, what macOS adds to archives, and rsync's unfinished files.
+_NEVER_SEARCHED = re.compile(r"cluster_analysis_output|__MACOSX|\._.*|\.~tmp~|\.rsync-partial")
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Capture:
     # The capture's path from the searched folder, as reports show it. Its parent is the job folder. Where captures
     # share a folder, its last part tells them apart: a file's name, `rank 3` or `device_1`.
     label: str
-    # Whether its folder has profile files that are part of no capture, such as raw data beside an export.
-    hides_files: bool = False
+    # The folder's profile files that are part of no capture, such as raw data beside an export.
+    superseded: tuple[str, ...] = ()
 
 
 @dataclass
@@ -46,13 +47,34 @@ class Search:
     # Archives, and folders named as a profiler names its own, that hold no capture: their paths from `root`.
     empty: list[str] = field(default_factory=list)
     profiler_folders: list[Path] = field(default_factory=list)
+    # The folders among `unreadable` that could not be listed.
+    unlisted: list[Path] = field(default_factory=list)
+    # The archives that may hold more captures.
+    archives: list[Path] = field(default_factory=list)
+
+    def label_of(self, path: Path) -> PurePosixPath:
+        return PurePosixPath(path.relative_to(self.root).as_posix())
 
 
 def find_captures(path: Path, *, follow_links: bool = True) -> Search:
     """Without `follow_links`, whatever lies outside `path` is left out and named in `unreadable`.
 
-    A capture in an archive lies in a temporary folder, which lasts until the archive changes or the process ends.
+    A capture in an archive lies in a temporary folder, which lasts until the process ends.
     """
+    search = find_unpacked_captures(path, follow_links=follow_links)
+    refusals = []
+    for archive in search.archives:
+        try:
+            refusals += _add_archive(search, archive, unpack_until_exit(archive))
+        except (InvalidInputError, UnavailableError) as error:
+            refusals.append(_refuse(search, search.label_of(archive), error))
+    if refusals and follow_links and not search.captures:
+        raise refusals[0]
+    return search
+
+
+def find_unpacked_captures(path: Path, *, follow_links: bool) -> Search:
+    """As `find_captures`, but it only lists the archives."""
     if not path.exists():
         raise NotFoundError(f"{path} does not exist")
     start = Path(os.path.abspath(path))  # noqa: PTH100 (resolving links would rename the capture)
@@ -64,21 +86,21 @@ def find_captures(path: Path, *, follow_links: bool = True) -> Search:
     search.captures = _captures(search.root, files, PurePosixPath(), search.root.name)
     archives = sorted(file for file in files if archive_stem(file.name))
     search.empty = [folder.as_posix() for folder in _empty_folders(search, search.captures, archives)]
-    if search.captures:
-        archives = _worth_opening(search, archives)
-    refusals = [error for each in archives for error in _open(search, each)]
-    if refusals and follow_links and not search.captures:
-        raise refusals[0]
+    search.archives = _worth_opening(search, archives) if search.captures else archives
     return search
 
 
-def _open(search: Search, archive: Path) -> list[InvalidInputError]:
-    """Adds the archive's captures to the search, and returns what was refused."""
-    name = PurePosixPath(archive.relative_to(search.root).as_posix())
-    try:
-        folder = unpack(archive)
-    except InvalidInputError as error:
-        return [_refuse(search, name, error)]
+@contextmanager
+def searched_archive(root: Path, archive: Path) -> Iterator[Search]:
+    """What one archive under `root` adds to a search of `root`. Its captures last for the block."""
+    with unpacked(archive) as folder:
+        _add_archive(search := Search(root), archive, folder)
+        yield search
+
+
+def _add_archive(search: Search, archive: Path, folder: Path) -> list[NpuscopeError]:
+    """Adds the captures that were unpacked into `folder`, and returns what was refused."""
+    name = search.label_of(archive)
     # Without its own name, so that archives of one rank each make one job.
     inner = Search(folder)
     inside = list(_walk(inner, None))
@@ -109,7 +131,7 @@ def _empty_folders(search: Search, captures: Iterable[Capture], archives: Iterab
     return sorted(path.relative_to(search.root) for path in empty if path != search.root)
 
 
-def _refuse(search: Search, name: PurePosixPath, error: InvalidInputError) -> InvalidInputError:
+def _refuse(search: Search, name: PurePosixPath, error: NpuscopeError) -> NpuscopeError:
     search.unreadable[str(name)] = f"was refused: {error}"
     return type(error)(f"{search.root / name} was refused: {error}")
 
@@ -120,14 +142,15 @@ def _captures(root: Path, files: Iterable[Path], prefix: PurePosixPath, root_lab
         if folder := _folder_of(file):
             by_folder[_within(root, folder)].append(file)
     for folder in list(by_folder):
-        if folder != root and _is_inside_framework_capture(folder):
+        if folder != root and is_inside_framework_capture(folder):
             by_folder[folder.parent] += by_folder.pop(folder)
     captures = []
     for folder, members in sorted(by_folder.items()):
         label = PurePosixPath(root_label) if folder == root else prefix / folder.relative_to(root).as_posix()
-        parts = split_folder(folder, (file.relative_to(folder).as_posix() for file in members))
-        hides = len({name for names in parts.values() for name in names}) < len(members)
-        captures += [Capture(folder, tuple(names), str(label / part), hides) for part, names in sorted(parts.items())]
+        names = [file.relative_to(folder).as_posix() for file in members]
+        parts = split_folder(folder, names)
+        superseded = tuple(sorted(set(names).difference(*parts.values())))
+        captures += [Capture(folder, tuple(own), str(label / part), superseded) for part, own in sorted(parts.items())]
     return captures
 
 
@@ -147,7 +170,7 @@ def _folder_of(file: Path) -> Path | None:
     return parent if kind or holds_profile(file) else None
 
 
-def _is_inside_framework_capture(folder: Path) -> bool:
+def is_inside_framework_capture(folder: Path) -> bool:
     """Whether this is the one PROF folder of a torch_npu or MindSpore capture."""
     if not folder.name.startswith("PROF_"):
         return False
@@ -162,7 +185,7 @@ def enclosing_capture(start: Path) -> Path:
     """For a folder inside a capture, that capture's folder."""
     owners = (_folder_of(file) for file in start.glob("*") if file.is_file())
     folder = min(filter(None, owners), key=lambda owner: len(owner.parts), default=start)
-    return folder.parent if _is_inside_framework_capture(folder) else folder
+    return folder.parent if is_inside_framework_capture(folder) else folder
 
 
 def _worth_opening(search: Search, archives: Iterable[Path]) -> list[Path]:
@@ -196,8 +219,9 @@ def _walk(search: Search, boundary: Path | None) -> Iterator[Path]:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name, reverse=True)
         except OSError as error:
             leave_out(folder, f"cannot be listed: {error.strerror}")
+            search.unlisted.append(folder)
             continue
-        if _PROFILER_FOLDER.fullmatch(folder.name):
+        if PROFILER_FOLDER.fullmatch(folder.name):
             search.profiler_folders.append(folder)
         for entry in entries:
             path = Path(entry.path)

@@ -5,6 +5,9 @@ import re
 from functools import lru_cache
 from pathlib import PurePosixPath
 
+# From a torch_npu capture's folder. It says that the export has ended, and holds nothing to read.
+EXPORT_MARK = "ASCEND_PROFILER_OUTPUT/analyse.done"
+
 _SLICE_AND_TIME = r"(_slice_\d+)?(_\d{14})?"
 _HOST_STREAM = (
     r"(un)?aging\.(api_event\.data"

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from npuscope.captures.contents import looks_whole, states_level0
+from npuscope.captures.contents import is_sound, states_level0
 from npuscope.captures.kinds import FileKind, kind_of, named_kind, plain_name
 from npuscope.captures.ranks import rank_in_file_name, rank_in_name
 
@@ -20,7 +20,7 @@ _FRAMEWORK_KINDS = (FileKind.RAW, FileKind.TRACE, FileKind.PROFILER_DATABASE)
 def split_folder(folder: Path, files: Iterable[str]) -> dict[str, list[str]]:
     """The files of each capture, by the name that tells it from the folder's others; "" is the folder's own."""
     files = _newest_exports(files)
-    loose = [name for name in files if _stands_alone(name)]
+    loose = [name for name in files if stands_alone(name)]
     together = sorted(set(files).difference(loose))
     captures = _split_by_rank(together)
     if len(captures) == 1:
@@ -52,7 +52,8 @@ def first_lost_slice(files: Iterable[str]) -> int | None:
     return min(set(range(len(slices))) - slices, default=None)
 
 
-def _stands_alone(name: str) -> bool:
+def stands_alone(name: str) -> bool:
+    """Whether a file is no part of a larger capture."""
     return named_kind(name) is None or bool(_SELF_CONTAINED.fullmatch(plain_name(name)))
 
 
@@ -83,7 +84,7 @@ def _newest_exports(files: Iterable[str]) -> list[str]:
     kept: dict[str, str] = {}
     series: dict[tuple[str, str], list[tuple[str, int, str]]] = defaultdict(list)
     for name in sorted(files):
-        if named_kind(name) and not _stands_alone(name) and (match := _EXPORTED.fullmatch(plain_name(name))):
+        if named_kind(name) and not stands_alone(name) and (match := _EXPORTED.fullmatch(plain_name(name))):
             series[match["series"], match["suffix"]].append((match["time"], int(match["slice"] or 0), name))
         else:
             kept.setdefault(plain_name(name), name)
@@ -111,17 +112,17 @@ def _one_export_per_kind(files: list[str]) -> list[str]:
 
 
 def _without_superseded(folder: Path, files: list[str]) -> list[str]:
-    """A whole text export supersedes a database, and either supersedes the raw data."""
+    """A sound text export supersedes a database, and either supersedes the raw data."""
     kinds = {name: kind_of(name) for name in files}
 
-    def has_whole(kind: FileKind) -> bool:
+    def has_sound(kind: FileKind) -> bool:
         paths = [folder / name for name in files if kinds[name] is kind]
-        return bool(paths) and all(map(looks_whole, paths))
+        return bool(paths) and all(map(is_sound, paths))
 
     if not {FileKind.RAW, FileKind.PROFILER_DATABASE}.intersection(kinds.values()):
         return files
-    superseded = [FileKind.RAW] if has_whole(FileKind.PROFILER_DATABASE) else []
-    if has_whole(FileKind.TRACE) and has_whole(FileKind.KERNEL_DETAILS):
+    superseded = [FileKind.RAW] if has_sound(FileKind.PROFILER_DATABASE) else []
+    if has_sound(FileKind.TRACE) and has_sound(FileKind.KERNEL_DETAILS):
         # At Level0 only the database has the CANN calls.
         at_level0 = any(states_level0(folder / name) for name in files if kinds[name] is FileKind.PROFILER_INFO)
         superseded = [FileKind.RAW, FileKind.TRACE if superseded and at_level0 else FileKind.PROFILER_DATABASE]

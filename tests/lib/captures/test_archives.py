@@ -1,7 +1,11 @@
 import gzip
 import shutil
+import signal
 import stat
+import subprocess
+import sys
 import tarfile
+import tempfile
 import zipfile
 
 import pytest
@@ -45,6 +49,32 @@ def test_a_changed_archive_is_unpacked_again(tmp_path):
     for name in ("kernel_details.csv", "trace_view.json"):
         (capture,) = find_captures(write_zip(tmp_path / "a.zip", [(name, "x")])).captures
         assert [path.name for path in capture.folder.iterdir()] == [name]
+
+
+def test_what_a_killed_process_unpacked_goes_with_the_next_archive(tmp_path, monkeypatch):
+    archive = write_zip(tmp_path / "a.zip", [("kernel_details.csv", "x")])
+    (scratch := tmp_path / "tmp").mkdir()
+    (scratch / "mine").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    program = (
+        "import os, pathlib, sys; from npuscope.captures.discovery import find_captures;"
+        "find_captures(pathlib.Path(sys.argv[1])); os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", program, archive], check=False).returncode == -signal.SIGKILL
+    assert len(list(scratch.rglob("*.csv"))) == 1
+    with archives.unpacked(archive):
+        assert len(list(scratch.rglob("*.csv"))) == 1
+    assert list(scratch.iterdir()) == [scratch / "mine"]
+
+
+def test_a_damaged_header_after_sound_ones_is_not_taken_for_the_end(tmp_path):
+    damaged = tarfile.TarInfo("trace_view.json")
+    damaged.size = -1536
+    entries = tarfile.TarInfo("kernel_details.csv").tobuf() + damaged.tobuf(tarfile.GNU_FORMAT)
+    (tmp_path / "a.tar").write_bytes(entries + bytes(1024))
+    with pytest.raises(InvalidInputError, match="has a damaged header"):
+        find_captures(tmp_path / "a.tar")
 
 
 @pytest.mark.parametrize("name", ["../kernel_details.csv", "a/../../kernel_details.csv", "..\\kernel_details.csv"])
@@ -96,7 +126,8 @@ def test_a_cut_archive_beside_readable_ranks_is_named(copy_of):
 @pytest.mark.parametrize(
     ("headers", "reason"),
     [
-        ({"size": "-1536"}, "has a negative size"),
+        ({"size": "-1536"}, "has a damaged header"),
+        ({"GNU.sparse.realsize": "-5"}, "has a negative size"),
         ({"GNU.sparse.size": "0,1"}, "cannot be unpacked"),
         ({"comment": "x" * 2**16}, "larger than the limit of 64 KiB"),
         ({"path": "\0/kernel_details.csv"}, "cannot be unpacked"),

@@ -10,7 +10,7 @@ from npuscope.captures.discovery import find_captures
 
 PROF = "PROF_000001_20260101000000000_A"
 RAW = ["host/info.json", "host/data/aging.api_event.data.slice_0", "host/data/aging.api_event.data.slice_0.done"]
-WHOLE = {".json": '[{"ph": "X"}]', ".csv": "Name,Start Time(us),Duration(us)\n", ".db": "SQLite format 3\0"}
+WHOLE = {".json": '[{"ph": "X"}]', ".csv": "Name,Start Time(us),Duration(us)\nAdd,1,2\n"}
 
 
 def device(number):
@@ -29,7 +29,11 @@ def job(tmp_path):
 def write(folder, names):
     for path in (folder / name for name in names):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(WHOLE.get(path.suffix, "x"))
+        if path.suffix == ".db":
+            with closing(sqlite3.connect(path)) as database:
+                database.execute("CREATE TABLE TASK AS SELECT 1 AS startNs")
+        else:
+            path.write_text(WHOLE.get(path.suffix, "x"))
 
 
 def found(path):
