@@ -2,31 +2,30 @@
 
 import socket
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from npuscope.captures.discovery import Capture
+from npuscope.captures.discovery import Capture, find_unpacked_captures
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError, NpuscopeError
 from npuscope.runs.ingesting import Ingested, Inventory, Progress, as_text
 from npuscope.v1 import upload_pb2 as api
 from npuscope.v1.run_pb2 import Problem
-from npuscope_collector.deletion import delete_shipped
+from npuscope_collector.deletion import delete_stored
 from npuscope_collector.finishing import fingerprint
+from npuscope_collector.outcomes import Outcome, Receipt, Report, ask_about
 from npuscope_collector.settings import CollectorSettings
 from npuscope_collector.shipping import Shipment, Shipper
 
 _PATIENCE_S = 120
-_BATCH = 1_000
 # A small capture spends most of its time waiting for answers.
 _CAPTURES_AT_ONCE = 4
 # Each pause is this share of the wait so far, within these bounds.
 _POLL_SHARE = 0.02
 _POLL_S = (0.02, 0.5)
-_SETTLED = (api.Upload.STATE_STORED, api.Upload.STATE_FAILED)
+_MOST_SENDINGS = 3
 
 
 @dataclass(frozen=True)
@@ -41,21 +40,21 @@ def collect_once(client: Client, path: Path, settings: CollectorSettings, progre
     shipper = Shipper(client, patience_s=_PATIENCE_S, bytes_per_s=settings.bytes_per_s, stopping=inventory.stopping)
     fingerprints: dict[Capture, str] = {}
 
-    def ship(capture: Capture) -> str:
+    def shipment(capture: Capture) -> Shipment:
         fingerprints[capture] = fingerprint(capture)
-        return shipper.ship(settings.shipment(inventory.search.root, capture)).digest
+        return settings.shipment(inventory.search.root, capture)
 
     # One at a time, as the machine may be training.
-    labels = _ship_all(inventory, ship, 1, progress)
-    settled = _wait_until_parsed(shipper, labels, progress)
-    stored = [upload for upload in settled if upload.state == api.Upload.STATE_STORED]
-    failures = [Problem(path=labels[upload.digest], message=upload.failure) for upload in settled if upload.failure]
-    if not stored:
+    reports = _Delivery(inventory, shipper, shipment, progress).complete(threads=1)
+    labels = inventory.labels()
+    failures = [Problem(path=labels[digest], message=each.failure) for digest, each in reports.items() if each.failure]
+    runs = [report.run for report in reports.values() if report.outcome is not Outcome.FAILED]
+    if not runs:
         raise InvalidInputError(f"no capture in {path} could be read; {failures[0].path} {failures[0].message}")
     if settings.delete_shipped:
-        held = (inventory.by_digest[upload.digest] for upload in stored)
-        failures += _delete_all(inventory.search.root, {capture: fingerprints[capture] for capture in held})
-    return Collected([upload.run for upload in stored], inventory.left_out + failures)
+        by_capture = {inventory.by_digest[digest]: report for digest, report in reports.items()}
+        failures += _delete_all(path, by_capture, fingerprints)
+    return Collected(runs, inventory.left_out + failures)
 
 
 def send_folder(client: Client, path: Path, run_name: str | None, progress: Progress) -> Ingested:
@@ -63,55 +62,73 @@ def send_folder(client: Client, path: Path, run_name: str | None, progress: Prog
     inventory = Inventory(path)
     shipper = Shipper(client, patience_s=_PATIENCE_S, stopping=inventory.stopping)
     origin = api.Origin(node=socket.gethostname(), root=as_text(inventory.search.root), run=run_name or "")
-
-    def ship(capture: Capture) -> str:
-        return shipper.ship(Shipment(capture, origin, await_folder=True)).digest
-
-    labels = _ship_all(inventory, ship, _CAPTURES_AT_ONCE, progress)
-    _wait_until_parsed(shipper, labels, progress)
-    entries = [api.FolderEntry(digest=digest, label=label) for digest, label in labels.items()]
+    delivery = _Delivery(inventory, shipper, lambda capture: Shipment(capture, origin, await_folder=True), progress)
+    delivery.complete(_CAPTURES_AT_ONCE)
+    entries = [api.FolderEntry(digest=digest, label=label) for digest, label in inventory.labels().items()]
     request = api.PlaceFolderRequest(origin=origin, entries=entries, path=as_text(path.resolve()))
     placed = shipper.persist(lambda: client.uploads.PlaceFolder(request))
     return Ingested(placed.run, [*inventory.left_out, *placed.left_out])
 
 
-def _ship_all(inventory: Inventory, ship: Callable[[Capture], str], threads: int, progress: Progress) -> dict[str, str]:
-    """Sending is the first half of the progress, and parsing the second. Returns labels by digest."""
-    try:
-        inventory.start_identifying(ship, threads)
-        inventory.finish_identifying(lambda done, total: progress(done // 2, total))
-    except BaseException:
-        inventory.close()
-        raise
-    return inventory.labels()
+class _Delivery:
+    """Takes an inventory's captures as far as their parse. Sending is half of the progress, and parsing the rest."""
+
+    def __init__(
+        self, inventory: Inventory, shipper: Shipper, shipment: Callable[[Capture], Shipment], progress: Progress
+    ) -> None:
+        self._inventory = inventory
+        self._shipper = shipper
+        self._shipment = shipment
+        self._progress = progress
+        self._receipts: dict[Capture, Receipt] = {}
+        self._sendings: Counter[Capture] = Counter()
+
+    def complete(self, threads: int) -> dict[str, Report]:
+        """By digest."""
+        try:
+            self._inventory.start_identifying(self._ship, threads)
+            self._inventory.finish_identifying(lambda done, total: self._progress(done // 2, total))
+        except BaseException:
+            self._inventory.close()
+            raise
+        digests, started = list(self._inventory.labels()), time.monotonic()
+        reports = self._ask(digests)
+        while pending := [digest for digest, report in reports.items() if not report.is_settled]:
+            self._progress((2 * len(digests) - len(pending)) // 2, len(digests))
+            shortest_s, longest_s = _POLL_S
+            time.sleep(min(max((time.monotonic() - started) * _POLL_SHARE, shortest_s), longest_s))
+            reports = self._ask(pending)
+            if all(report.is_settled for report in reports.values()):
+                # A run's name can change until its last capture has joined.
+                reports = self._ask(digests)
+        return reports
+
+    def _ship(self, capture: Capture) -> str:
+        self._sendings[capture] += 1
+        self._receipts[capture] = Receipt(self._shipper.ship(self._shipment(capture)).digest, self._shipper.store_id)
+        return self._receipts[capture].digest
+
+    def _ask(self, digests: list[str]) -> dict[str, Report]:
+        """Sends again what the server has lost."""
+        captures = [self._inventory.by_digest[digest] for digest in digests]
+        receipts = [self._receipts[capture] for capture in captures]
+        reports = self._shipper.persist(lambda: ask_about(self._shipper.client, receipts))
+        for capture, digest, report in zip(captures, digests, reports, strict=True):
+            if report.outcome is Outcome.DELETED:
+                raise NpuscopeError("a capture was deleted or replaced on the server before it was read; send it again")
+            if report.outcome is Outcome.LOST and self._sendings[capture] >= _MOST_SENDINGS:
+                raise NpuscopeError(f"the server lost {as_text(capture.label)} {_MOST_SENDINGS} times; check its store")
+            if report.outcome is Outcome.LOST and self._ship(capture) != digest:
+                raise NpuscopeError(f"{as_text(capture.label)} changed while it was sent; send it again")
+        return dict(zip(digests, reports, strict=True))
 
 
-def _delete_all(root: Path, fingerprints: Mapping[Capture, str]) -> list[Problem]:
-    by_folder = defaultdict(list)
-    for capture in fingerprints:
-        by_folder[capture.folder].append(capture)
-    problems = []
-    for folder, captures in by_folder.items():
-        if obstacle := delete_shipped(root, folder, {fingerprints[capture] for capture in captures}):
-            problems.append(Problem(path=as_text(captures[0].label), message=as_text(f"was not deleted: {obstacle}")))
-    return problems
-
-
-def _wait_until_parsed(shipper: Shipper, digests: Collection[str], progress: Progress) -> list[api.Upload]:
-    pending, started = list(digests), time.monotonic()
-    while pending := [upload.digest for upload in _ask(shipper, pending) if upload.state not in _SETTLED]:
-        progress((2 * len(digests) - len(pending)) // 2, len(digests))
-        shortest_s, longest_s = _POLL_S
-        time.sleep(min(max((time.monotonic() - started) * _POLL_SHARE, shortest_s), longest_s))
-    # A run's name can change until its last capture has joined.
-    return _ask(shipper, list(digests))
-
-
-def _ask(shipper: Shipper, digests: list[str]) -> list[api.Upload]:
-    found: list[api.Upload] = []
-    for start in range(0, len(digests), _BATCH):
-        request = api.BatchGetUploadsRequest(digests=digests[start : start + _BATCH])
-        found += shipper.persist(partial(shipper.client.uploads.BatchGetUploads, request)).uploads
-    if len(found) < len(digests):
-        raise NpuscopeError("a capture was deleted or replaced on the server before it was read; send it again")
-    return found
+def _delete_all(path: Path, reports: Mapping[Capture, Report], fingerprints: Mapping[Capture, str]) -> list[Problem]:
+    stored = {
+        capture.label: fingerprints[capture] for capture, report in reports.items() if report.outcome is Outcome.STORED
+    }
+    obstacles = {capture.label: report.damage for capture, report in reports.items() if report.damage}
+    obstacles |= delete_stored(find_unpacked_captures(path, follow_links=False), stored)
+    return [
+        Problem(path=as_text(label), message=as_text(f"was not deleted: {why}")) for label, why in obstacles.items()
+    ]

@@ -1,12 +1,13 @@
 """Sends captures to the parser: hashes first, then only the parts that it lacks."""
 
 import logging
-import random
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import tenacity
 
 from npuscope.captures.discovery import Capture
 from npuscope.captures.manifest import FileEntry, describe_files
@@ -20,8 +21,8 @@ from npuscope_collector.rank_table import Seat
 
 logger = logging.getLogger(__name__)
 
-_FIRST_WAIT_S = 0.2
-_LONGEST_WAIT_S = 30
+# At random, so that a cluster's collectors do not all come back at once.
+_BACK_OFF = tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=30)
 # Until a server has answered once, a wrong address is likelier than a passing fault.
 _FIRST_CONTACT_S = 2
 
@@ -52,43 +53,49 @@ class Shipper:
         self.sent_bytes = 0
         # Why it is waiting to try again, if it is.
         self.obstacle = ""
+        # Of the store that took the last capture.
+        self.store_id = ""
         self._patience_s = patience_s
         self._bytes_per_s = bytes_per_s
-        self._stopping = stopping or threading.Event()
+        self.stopping = stopping or threading.Event()
         self._has_answered = False
+        self._last_part_at = 0.0
 
     def ship(self, shipment: Shipment) -> api.Upload:
         """Returns once the parser holds the capture durably."""
-        entries = describe_files(shipment.capture, self._stopping)
+        entries = describe_files(shipment.capture, self.stopping)
         return self.persist(lambda: self._send(shipment, entries))
 
     def persist[T](self, call: Callable[[], T]) -> T:
         """`call()`, tried again with back-off while the parser is away, busy or out of space."""
-        wait_s, since, sent_bytes = _FIRST_WAIT_S, None, self.sent_bytes
-        while True:
-            try:
-                result = call()
-            except UnavailableError as error:
-                if since is None or self.sent_bytes > sent_bytes:
-                    wait_s, since, sent_bytes = _FIRST_WAIT_S, time.monotonic(), self.sent_bytes
-                self._back_off(error, wait_s, time.monotonic() - since)
-                wait_s = min(wait_s * 2, _LONGEST_WAIT_S)
-            else:
-                self._has_answered, self.obstacle = True, ""
-                return result
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(UnavailableError),
+            after=self._note_failure,
+            stop=self._is_out_of_patience,
+            wait=_BACK_OFF,
+            sleep=self._pause,
+            reraise=True,
+        )
+        result = retrying(call)
+        self._has_answered, self.obstacle = True, ""
+        return result
 
-    def _back_off(self, error: UnavailableError, wait_s: float, waited_s: float) -> None:
+    def _note_failure(self, attempts: tenacity.RetryCallState) -> None:
+        error = attempts.outcome.exception() if attempts.outcome else None
         self._has_answered |= not isinstance(error, UnreachableError)
-        if self._patience_s is not None and waited_s >= (self._patience_s if self._has_answered else _FIRST_CONTACT_S):
-            raise error
         self.obstacle = str(error)
         logger.info("waiting to try again", extra={"error": self.obstacle})
-        # At random, so that a cluster's collectors do not all come back at once.
-        self._pause(wait_s * random.uniform(0.5, 1))
+
+    def _is_out_of_patience(self, attempts: tenacity.RetryCallState) -> bool:
+        if self._patience_s is None:
+            return False
+        # Time in which parts got through is no waiting.
+        waited_s = time.monotonic() - max(attempts.start_time, self._last_part_at)
+        return waited_s >= (self._patience_s if self._has_answered else _FIRST_CONTACT_S)
 
     def _send(self, shipment: Shipment, entries: Sequence[FileEntry]) -> api.Upload:
-        upload = self.client.uploads.StartUpload(_announcement(shipment, entries)).upload
-        self._has_answered = True
+        answer = self.client.uploads.StartUpload(_announcement(shipment, entries))
+        upload, self.store_id, self._has_answered = answer.upload, answer.store_id, True
         while upload.state == api.Upload.STATE_RECEIVING:
             parts = read_parts(shipment.capture.folder, entries, upload.received_bytes, shipment.boundary)
             for part in one_ahead(parts):
@@ -105,10 +112,11 @@ class Shipper:
         except NotFoundError as error:
             raise UnavailableError(str(error)) from error
         self.sent_bytes += len(request.data)
+        self._last_part_at = time.monotonic()
         return upload
 
     def _pause(self, seconds: float) -> None:
-        if self._stopping.wait(seconds):
+        if self.stopping.wait(seconds):
             raise UnavailableError("the collector is stopping")
 
 

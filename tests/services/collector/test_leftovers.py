@@ -7,23 +7,10 @@ import pytest
 from npuscope.captures.discovery import find_captures
 from npuscope_collector.settings import CollectorSettings
 from npuscope_collector.shipping import Shipper
+from tests.support.collecting import files_in
 from tests.support.exports import OUTPUT
 from tests.support.mesh import capture_folder
 from tests.support.waiting import wait_for
-
-
-@pytest.fixture
-def exported(copy_of):
-    """A finished capture with a text export, a database and raw data, in a folder that the user named."""
-    job = copy_of("raw-llm")
-    folder = next(job.glob("host0*")).rename(job.parent / "rank0")
-    shutil.rmtree(job)
-    (folder / OUTPUT / "analyse.done").touch()
-    return folder
-
-
-def files_in(folder):
-    return {path for path in folder.rglob("*") if path.is_file()}
 
 
 def digests(parser, run):
@@ -37,7 +24,16 @@ def test_in_a_folder_of_the_users_own_only_shipped_files_are_deleted(parser, job
     assert {path.name for path in files_in(job)} == {"notes.txt", "op_statistic.csv"}
 
 
-def test_shipped_files_stay_where_deleting_them_would_uncover_superseded_ones(parser, exported):
+def test_superseded_raw_data_goes_too_from_a_folder_of_the_users_own(parser, exported):
+    (exported / "notes.txt").write_text("keep")
+    assert parser.collect(exported.parent, delete_shipped=True).problems == []
+    assert not list(exported.glob("PROF_*"))
+    assert exported / "notes.txt" in files_in(exported)
+    assert find_captures(exported.parent).captures == []
+
+
+def test_shipped_files_stay_where_deleting_them_would_uncover_the_users_own(parser, exported):
+    shutil.copy(exported / OUTPUT / "kernel_details.csv", exported)
     before = files_in(exported)
     collected = parser.collect(exported.parent, delete_shipped=True)
     shipped = digests(parser, collected.runs[0])

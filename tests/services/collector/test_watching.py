@@ -1,7 +1,6 @@
 import json
 import shutil
 import threading
-from contextlib import ExitStack, closing
 
 import pytest
 
@@ -12,36 +11,11 @@ from npuscope.v1.parser_pb2 import GetRunRequest
 from npuscope_collector.parts import open_within
 from npuscope_collector.settings import CollectorSettings
 from npuscope_collector.shipping import Shipper
-from npuscope_collector.watching import watcher as watching
-from npuscope_collector.watching.ledger import Ledger
 from npuscope_simulator import simulate, write_text
+from tests.support.collecting import keep_ranks, look_until, shipped_after_a_look
 from tests.support.mesh import SMALL_JOB, capture_folder
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
-
-
-@pytest.fixture
-def watch(tmp_path, monkeypatch):
-    """Makes a watcher that looks whenever it is asked to. All of a test's share one ledger."""
-    monkeypatch.setattr(watching, "_LONGEST_REST_S", 0)
-    with ExitStack() as stack:
-
-        def make(client, folder, **settings):
-            ledger = stack.enter_context(closing(Ledger(tmp_path / "state" / "collector.db", "parser")))
-            settings = CollectorSettings([folder], **{"node": "node0", "quiet_s": 0} | settings)
-            return watching.Watcher(settings, Shipper(client, patience_s=0), ledger)
-
-        yield make
-
-
-def shipped_after_a_look(watcher):
-    watcher.look_if_due()
-    return watcher.shipped_count
-
-
-def keep_ranks(job, *ranks):
-    for rank in {0, 1, 2, 3}.difference(ranks):
-        shutil.rmtree(capture_folder(job, rank))
 
 
 def wait_for_run(parser, condition):
@@ -115,7 +89,7 @@ def test_no_link_leads_out_of_the_watched_folder(parser, watch, job, tmp_path):
         open_within(job / "linked_ascend_pt" / "profiler_info_0.json", job.resolve())
 
 
-def test_deleting_waits_for_the_parser_and_spares_what_is_unfinished(parser, watch, job, monkeypatch):
+def test_deleting_waits_for_the_parse_and_spares_what_is_unfinished(parser, watch, job, monkeypatch):
     keep_ranks(job, 0, 1)
     unfinished = capture_folder(job, 1)
     (unfinished / "profiler_info_1.json").unlink()
@@ -123,8 +97,13 @@ def test_deleting_waits_for_the_parser_and_spares_what_is_unfinished(parser, wat
     with Client.connect(f"127.0.0.1:{free_port()}") as nobody, pytest.raises(UnavailableError):
         watch(nobody, job, delete_shipped=True).look_if_due()
     assert len(list(job.iterdir())) == 2
-    assert shipped_after_a_look(watch(parser.client, job, delete_shipped=True, partial_after_s=0)) == 2
-    assert list(job.iterdir()) == [unfinished]
+    parser.runner.paused = True
+    watcher = watch(parser.client, job, delete_shipped=True, partial_after_s=0)
+    assert [shipped_after_a_look(watcher) for _ in range(3)] == [2, 2, 2]
+    assert len(list(job.iterdir())) == 2
+    parser.runner.paused = False
+    wait_for_run(parser, lambda run: run.ranks == [0, 1])
+    look_until(watcher, lambda: list(job.iterdir()) == [unfinished])
 
 
 def test_the_bandwidth_cap_spaces_the_parts(parser, job):

@@ -36,7 +36,7 @@ def collect(
     rank_table: Annotated[Path | None, typer.Option(help="The job's hccl.json.", show_default="the nearest")] = None,
     bandwidth: Annotated[int | None, size_option("The most to send in a second, such as 20MB.")] = None,
     delete_shipped: Annotated[
-        bool, typer.Option("--delete-shipped", help="Delete each finished capture once the parser holds it.")
+        bool, typer.Option("--delete-shipped", help="Delete each finished capture once it is parsed and stored.")
     ] = False,
     token_file: Annotated[Path | None, secret_file_option("A file that holds the token.", _CONNECTING)] = None,
     tls_ca: Annotated[Path | None, file_option("The authority behind the parser's certificate.", _CONNECTING)] = None,
