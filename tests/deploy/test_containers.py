@@ -70,6 +70,8 @@ def diagnose(cluster, site, npuscope, services):
             lambda: [(node.status.name, job.name) for node in client.collectors() for job in node.status.jobs]
         )
     assert jobs == [(NODE_NAME, "llama")]
+    captures = cluster.on_host("/var/lib/npuscope/captures")
+    wait_for(lambda: not list(captures.rglob("*_ascend_pt")), "the node's disk to be freed")
     settings = {f"NPUSCOPE_{name.replace('parser', 'server').upper()}": address for name, address in addresses.items()}
     settings |= {"NPUSCOPE_TLS_CA": str(site / "ca.crt"), "NPUSCOPE_TOKEN_FILE": str(site / "reader.token")}
     return [(cause["kind"], cause["ranks"]) for cause in npuscope.json("report", **settings)["causes"]]

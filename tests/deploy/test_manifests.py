@@ -77,12 +77,12 @@ def test_every_selector_and_target_finds_its_pods(rendered, overlay):
     assert scaled == (set(of_kind(objects, "Deployment")) if overlay == "cluster" else set())
 
 
-def test_the_collector_gets_no_npu_no_store_and_one_host_folder_to_write(rendered):
+def test_the_collector_gets_no_npu_no_store_and_only_its_own_host_folders(rendered):
     pod = template(workloads(rendered["cluster"])["collector"])["spec"]
     (container,) = pod["containers"]
-    on_host = {volume["name"] for volume in pod["volumes"] if "hostPath" in volume}
-    writable = {mount["name"] for mount in container["volumeMounts"] if not mount.get("readOnly")}
-    assert (on_host, on_host & writable) == ({"captures", "config"}, {"config"})
+    on_host = {volume["hostPath"]["path"] for volume in pod["volumes"] if "hostPath" in volume}
+    assert on_host == {f"/var/lib/npuscope/{name}" for name in ("captures", "config", "collector")}
+    assert {mount["name"] for mount in container["volumeMounts"] if mount.get("readOnly")} == {"client"}
     assert {*container["resources"]["requests"], *container["resources"]["limits"]} == {"cpu", "memory"}
     secrets = of_kind(rendered["cluster"], "Secret").values()
     (own,) = (each for each in secrets if each["metadata"]["namespace"] == "npuscope-nodes")

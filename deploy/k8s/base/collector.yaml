@@ -36,6 +36,8 @@ spec:
             - {name: NPUSCOPE_TLS_CA, value: /etc/npuscope/client/ca.crt}
             - {name: NPUSCOPE_TOKEN_FILE, value: /etc/npuscope/client/token}
             - {name: NPUSCOPE_CONFIG_DIR, value: /var/lib/npuscope/config}
+            # Nothing else frees the node's disk.
+            - {name: NPUSCOPE_DELETE_SHIPPED, value: "true"}
             - {name: NPUSCOPE_DATA_DIR, value: /state}
             - {name: NPUSCOPE_METRICS_LISTEN, value: "127.0.0.1:9464"}
             - name: NPUSCOPE_NODE
@@ -56,12 +58,13 @@ spec:
           securityContext:
             # torch_npu's files are closed to other users. Where all jobs share a user, run as that and add nothing.
             runAsUser: 0
-            capabilities: {drop: [ALL], add: [DAC_OVERRIDE]}
+            # CHOWN gives an order's config to the job's user. LEASE tells whether a job still holds its log open.
+            capabilities: {drop: [ALL], add: [DAC_OVERRIDE, CHOWN, LEASE]}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
-            - {name: captures, mountPath: /var/lib/npuscope/captures, readOnly: true}
+            - {name: captures, mountPath: /var/lib/npuscope/captures}
             - {name: config, mountPath: /var/lib/npuscope/config}
             - {name: client, mountPath: /etc/npuscope/client, readOnly: true}
             - {name: state, mountPath: /state}
@@ -73,8 +76,8 @@ spec:
           hostPath: {path: /var/lib/npuscope/config, type: DirectoryOrCreate}
         - name: client
           secret: {secretName: collector, defaultMode: 0444}
-        # A new pod hashes the captures again, and sends none that the parser has.
+        # It outlasts the pod, or each new one would bring back the runs that were deleted on the server.
         - name: state
-          emptyDir: {}
+          hostPath: {path: /var/lib/npuscope/collector, type: DirectoryOrCreate}
         - name: tmp
           emptyDir: {}
