@@ -10,7 +10,7 @@ import pytest
 from npuscope_simulator import Fault, FaultKind, Job, PipelineStyle, simulate, write_text
 from npuscope_simulator.text.naming import group_hash
 
-REAL = Path(__file__).parents[4] / "shared" / "data"
+REAL = Path(__file__).parents[3] / "shared" / "data"
 OUTPUT = "ASCEND_PROFILER_OUTPUT"
 JOB = Job(dp=4, tp=2, pp=2, steps=2, micro_batches=2, layers=1, faults=(Fault(FaultKind.GC, (1,)),), uncaptured=(6,))
 TINY = Job(dp=2, tp=1, pp=2, steps=2, micro_batches=1, layers=1)
