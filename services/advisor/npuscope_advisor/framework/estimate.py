@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from npuscope.model.pipeline import has_transfers
 from npuscope.store.run_data import RunData
 from npuscope.v1.advisor_pb2 import SEVERITY_HIGH, SEVERITY_INFO, SEVERITY_LOW, SEVERITY_MEDIUM, Severity
 from npuscope.v1.run_pb2 import Coverage
@@ -51,11 +52,7 @@ def _saved_by_like_ranks(steps: Steps, savings: Grid, checked: Mask, otherwise: 
 def counts_on_a_pipelines_waits(run: RunData, savings_ns: Grid, gain_ns: float) -> bool:
     """Whether much of the gain is other ranks' waiting, part of which a pipeline keeps however quick its stages are."""
     saved_by_all = run.derived(Steps).rank_means(np.nan_to_num(savings_ns)).min()
-    return bool(max(saved_by_all, 0) < _SHARED_RATIO * gain_ns and run.derived(_is_pipeline))
-
-
-def _is_pipeline(run: RunData) -> bool:
-    return bool(run.rows("SELECT rank FROM comm_ops WHERE is_p2p LIMIT 1"))
+    return bool(max(saved_by_all, 0) < _SHARED_RATIO * gain_ns and run.derived(has_transfers))
 
 
 def _most_ranks_may_be_unseen(run: RunData) -> bool:

@@ -37,7 +37,9 @@ WHERE NOT is_p2p GROUP BY ALL ORDER BY ALL
 _PACKETS = f"""{_OPS}
 SELECT rank, step, op_type AS name, transport, packet_bytes, group_key, exposed_share < 0.5 AS is_overlapped,
     format('{{:,}} B over {{}}', packet_bytes, transport) AS detail,
-    dense_rank() OVER (ORDER BY rank, group_key, transport, least(floor(log2(packet_bytes) / 2), 11)) AS family,
+    least(floor(log2(packet_bytes) / 2), 11) AS size_class,
+    dense_rank() OVER (ORDER BY rank, group_key, transport, size_class) AS family,
+    dense_rank() OVER (ORDER BY transport, size_class) AS job_family,
     median(packet_bytes * sum(packet_count) / sum(comm_sizes.duration_ns)) OVER (PARTITION BY transport, packet_bytes)
         AS usual_speed,
     sum(packet_count)::BIGINT AS call_count, sum(comm_sizes.duration_ns)::BIGINT AS total_ns,
@@ -54,7 +56,11 @@ def collectives(run: RunData) -> Rows:
 
 
 def packets(run: RunData) -> Rows:
-    """By op type and size. A `family` has one rank, group and transport, and sizes of one order or over 4 MiB."""
+    """By op type and size.
+
+    A `family` has one rank, group and transport, and sizes of one order or over 4 MiB. A `job_family` joins
+    those of all ranks and groups.
+    """
     return Rows.query(run, _PACKETS)
 
 
@@ -71,9 +77,9 @@ def speed(rows: Rows) -> float:
     return float(size_bytes(rows).sum() / max(rows["total_ns"].sum(), 1))
 
 
-def family_speeds(rows: Rows, baseline: Mask) -> Grid:
+def family_speeds(rows: Rows, baseline: Mask, column: str = "family") -> Grid:
     """For each row, the GB/s of the baseline rows in its family; NaN where there are none."""
-    family = rows["family"].astype(np.int64)
+    family = rows[column].astype(np.int64)
     moved, taken = (np.bincount(family, values * baseline) for values in (size_bytes(rows), rows["total_ns"]))
     return np.asarray((moved / np.where(taken > 0, taken, np.nan))[family])
 

@@ -6,7 +6,7 @@ import pytest
 
 from npuscope_advisor.framework.catalog import catalog
 from tests.support.advice import api, call, findings, gain_ms, kernel, settings, several_steps, step
-from tests.support.planted import MS, at, span
+from tests.support.planted import MS, at, group, span
 
 MIB, GIB = 2**20, 2**30
 FETCH = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
@@ -74,6 +74,34 @@ def transfers(*ops, length=100):
         comm_ops=[span(op[0], op[1], name=name) for name, op in zip(names, ops, strict=True)],
         comm_sizes=sizes,
     )
+
+
+def tensor_parallel(ms):
+    capture = transfers((50, 90, GIB, ms, "HCCS"))
+    capture["comm_ops"][0]["group_key"] = "1"
+    return capture | {"groups": [group("1", [0, 1], 0, "tp")]}
+
+
+def last_stage(micro_batches):
+    """The second of two stages. Each works 10 ms on a micro-batch, so this one waits 10 ms for the first."""
+    starts = [10 + 10 * index for index in range(micro_batches)]
+    ops = [span(start - 10 * (start == 10), start, op_type="receive") for start in starts]
+    ops += [span(start + 10, start + 10, op_type="send") for start in starts]
+    ops = [
+        op | {"name": f"hcom_{op['op_type']}__1_{n}_1", "group_key": "1", "is_p2p": True} for n, op in enumerate(ops)
+    ]
+    kernels = [kernel(start, start + 10) for start in starts]
+    return step(kernels=kernels, length=starts[-1] + 10, comm_ops=ops, groups=[group("1", [1, 0], 0, "pp")])
+
+
+def step_trace(*ops, backward_end=100):
+    """One iteration of 100 ms in graph mode, with ops of (start, end, type)."""
+    marks = {"start_ns": at(0), "fp_start_ns": at(0), "bp_end_ns": at(backward_end), "end_ns": at(100)}
+    return {
+        "iterations": [{"model_id": 0, "iteration": 1, **marks}],
+        "comm_ops": [span(start, end, step=1, name=f"{kind}-op1", op_type=kind) for start, end, kind in ops],
+        "steps": [{"step": 1, "start_ns": at(0), "end_ns": at(100)}],
+    }
 
 
 def memory(time_ms, allocated, reserved):
@@ -173,6 +201,14 @@ CASES = [
         lambda size: transfers((50, 4350, size, 4300, "RDMA"), length=5000),
         *(200_000_000, 80_000_000_000, 4290),
     ),
+    Case("tensor-parallel-traffic", tensor_parallel, 30, 24, 15, {"transfer_ns": 30e6}),
+    Case("pipeline-bubble", last_stage, 4, 9, 10, {"bubble_ratio": 0.2, "more_count": 8, "more_gain_ns": 5e6}),
+    Case(
+        "uneven-stages",
+        lambda ms: [step_trace((90, 100, "send")), step_trace((0, 100 - ms, "receive"))],
+        *(30, 61, 30, {"longest_ns": 90e6, "shortest_ns": 30e6}),
+    ),
+    Case("gradient-tail", lambda ms: step_trace((60, 60 + ms, "allReduce"), backward_end=60), 30, 9, 15),
     Case("allocator-calls", stalled("AscendCL@aclrtMalloc", "api"), 7, 0.9, 7),
     Case(
         "memory-fragmentation",

@@ -23,7 +23,9 @@ def check(context: Context) -> Iterator[Observation]:
     is_unaligned = (
         ~is_rdma(rows) & (rows["packet_bytes"] > _ALIGNMENT_BYTES) & (rows["packet_bytes"] % _ALIGNMENT_BYTES > 0)
     )
-    aligned_speeds = family_speeds(rows, ~is_unaligned)
+    # A rank may carry the odd remainder of every message over one link, and so have no aligned transfer there.
+    own_speeds, job_speeds = (family_speeds(rows, ~is_unaligned, column) for column in ("family", "job_family"))
+    aligned_speeds = np.where(np.isnan(own_speeds), job_speeds, own_speeds)
     lost = lost_share(rows, aligned_speeds)
     is_suspect = is_unaligned & (np.isnan(aligned_speeds) | (lost > limits["slowdown_ratio"]))
     suspects = rows.where(is_suspect)

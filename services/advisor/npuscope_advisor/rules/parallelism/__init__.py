@@ -1,0 +1,1 @@
+"""How the job is split over its ranks."""
