@@ -21,6 +21,23 @@ def test_it_writes_the_captured_ranks_and_reports_the_cost(tmp_path):
     assert faulty / healthy == pytest.approx(1.5, abs=0.02)
 
 
+@pytest.mark.parametrize(
+    ("options", "kernel", "marks_steps"),
+    [
+        ("--framework fsdp --runs-ahead --late-starts 1 --fault slow-cpu:2", "hcom_allGather_", True),
+        ("--tp 1 --pp 1 --dp 8 --ep 4 --fault hot-expert:1:0.1 --uneven-ends", "hcom_alltoallv_", True),
+        ("--framework vllm --graph --fused-matmuls --clock-drift-ppm 20", "MatmulAllReduce", False),
+        ("--framework vllm --dp 4 --tp 2 --ep 8 --fused-dispatch", "MoeDistributeDispatchV2", False),
+    ],
+)
+def test_each_kind_of_job_has_its_own_kernels(tmp_path, options, kernel, marks_steps):
+    result = CliRunner().invoke(app, [str(tmp_path), "--steps", "1", "--micro-batches", "1", *options.split()])
+    assert "Wrote 8 of 8 ranks" in result.output
+    table = next(tmp_path.rglob("kernel_details.csv")).read_text()
+    assert f",{kernel}," in table
+    assert table.startswith("Step Id") == marks_steps
+
+
 def test_it_refuses_a_folder_that_holds_anything(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert isinstance(run(tmp_path).exception, InvalidInputError)

@@ -87,9 +87,8 @@ def last_stage(micro_batches):
     starts = [10 + 10 * index for index in range(micro_batches)]
     ops = [span(start - 10 * (start == 10), start, op_type="receive") for start in starts]
     ops += [span(start + 10, start + 10, op_type="send") for start in starts]
-    ops = [
-        op | {"name": f"hcom_{op['op_type']}__1_{n}_1", "group_key": "1", "is_p2p": True} for n, op in enumerate(ops)
-    ]
+    shared = {"step": 1, "group_key": "1", "is_p2p": True}
+    ops = [op | shared | {"name": f"hcom_{op['op_type']}__1_{n}_1"} for n, op in enumerate(ops)]
     kernels = [kernel(start, start + 10) for start in starts]
     return step(kernels=kernels, length=starts[-1] + 10, comm_ops=ops, groups=[group("1", [1, 0], 0, "pp")])
 
