@@ -3,14 +3,15 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from npuscope.captures.archives import archive_stem, unpack_until_exit, unpacked
 from npuscope.captures.contents import holds_profile
-from npuscope.captures.kinds import FileKind, named_kind
+from npuscope.captures.kinds import FileKind, kind_of, named_kind, write_ahead_log
+from npuscope.captures.ranks import rank_in_name
 from npuscope.captures.selection import split_folder
 from npuscope.errors import InvalidInputError, LimitError, NotFoundError, NpuscopeError, UnavailableError
 
@@ -80,6 +81,7 @@ def find_unpacked_captures(path: Path, *, follow_links: bool) -> Search:
     start = Path(os.path.abspath(path))  # noqa: PTH100 (resolving links would rename the capture)
     if start.is_file():
         search, files = Search(_folder_of(start) or start.parent), [start]
+        files += filter(Path.is_file, [start.with_name(write_ahead_log(start.name))])
     else:
         search = Search(enclosing_capture(start) if follow_links else start)
         files = list(_walk(search, None if follow_links else start.resolve()))
@@ -136,7 +138,7 @@ def _refuse(search: Search, name: PurePosixPath, error: NpuscopeError) -> Npusco
     return type(error)(f"{search.root / name} was refused: {error}")
 
 
-def _captures(root: Path, files: Iterable[Path], prefix: PurePosixPath, root_label: str) -> list[Capture]:
+def _captures(root: Path, files: Sequence[Path], prefix: PurePosixPath, root_label: str) -> list[Capture]:
     by_folder: dict[Path, list[Path]] = defaultdict(list)
     for file in files:
         if folder := _folder_of(file):
@@ -144,13 +146,16 @@ def _captures(root: Path, files: Iterable[Path], prefix: PurePosixPath, root_lab
     for folder in list(by_folder):
         if folder != root and is_inside_framework_capture(folder):
             by_folder[folder.parent] += by_folder.pop(folder)
+    logs = {file for file in files if file.name.endswith(write_ahead_log(".db"))}
     captures = []
     for folder, members in sorted(by_folder.items()):
         label = PurePosixPath(root_label) if folder == root else prefix / folder.relative_to(root).as_posix()
         names = [file.relative_to(folder).as_posix() for file in members]
         parts = split_folder(folder, names)
         superseded = tuple(sorted(set(names).difference(*parts.values())))
-        captures += [Capture(folder, tuple(own), str(label / part), superseded) for part, own in sorted(parts.items())]
+        for part, own in sorted(parts.items()):
+            own_logs = [log for log in map(write_ahead_log, own) if folder / log in logs] if logs else []
+            captures.append(Capture(folder, tuple(sorted([*own, *own_logs])), str(label / part), superseded))
     return captures
 
 
@@ -167,7 +172,15 @@ def _folder_of(file: Path) -> Path | None:
         return parent.parent.parent if kind else None
     if _EXPORT_FOLDER.fullmatch(parent.name) or (parent.name == "analyze" and kind in _ANALYZE_KINDS):
         return parent.parent if kind else None
-    return parent if kind or holds_profile(file) else None
+    return parent if kind or holds_profile(file) or _is_empty_rank_file(file) else None
+
+
+def _is_empty_rank_file(file: Path) -> bool:
+    """An empty rank3.json shows what it is only by its name, and its rank must not go missing without a word."""
+    try:
+        return bool(kind_of(file.name)) and rank_in_name(file.name) is not None and not file.stat().st_size
+    except OSError:
+        return False
 
 
 def is_inside_framework_capture(folder: Path) -> bool:

@@ -51,6 +51,11 @@ _ANY_KIND = re.compile(
 _KIND_OF_RENAMED = {".json": FileKind.TRACE, ".csv": FileKind.KERNEL_DETAILS, ".db": FileKind.PROFILER_DATABASE}
 
 
+def write_ahead_log(database: str) -> str:
+    """The file in which SQLite keeps a database's newest rows until its writer closes it."""
+    return f"{database}-wal"
+
+
 def plain_name(path: str) -> str:
     """The path of a gzipped file once it is expanded."""
     return path[:-3] if path.lower().endswith(".gz") else path

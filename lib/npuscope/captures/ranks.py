@@ -8,6 +8,8 @@ from npuscope.captures.kinds import plain_name
 from npuscope.groups import MOST_RANKS
 
 _RANK_IN_FOLDER_NAME = re.compile(r"(?<![a-z])rank[-_ ]?(\d{1,7})(?!\d)", re.IGNORECASE)
+# SGLang's 1694128201.5-TP-3-DP-1.trace.json. Past the first pipeline stage, the TP rank is not the job's.
+_RANK_IN_SGLANG_NAME = re.compile(r"-TP-(\d{1,7})(?!.*-PP-[1-9])(?:-\w+)*\.trace\.json")
 _RANK_IN_FILE_NAME = re.compile(
     r"(?:profiler_info|parallel_strategy|step_trace_raw|ascend_[a-z]+_profiler|msmonitor_\d+_\d+)"
     r"_(\d{1,7})(?:_detail_time)?\.\w+",
@@ -16,11 +18,11 @@ _RANK_IN_FILE_NAME = re.compile(
 
 
 def rank_in_name(label: str) -> int | None:
-    """The rank that a capture's folder is named for. It counts only where no file says otherwise."""
+    """The rank that a capture's folder or lone file is named for. It counts only where no file says otherwise."""
     path = PurePosixPath(label)
     # msprof names its own folder, so the user names the one around it.
     around = path.parent.name if path.name.startswith("PROF_") else ""
-    return _rank(_RANK_IN_FOLDER_NAME.search(f"{path.name}/{around}"))
+    return _rank(_RANK_IN_FOLDER_NAME.search(f"{path.name}/{around}") or _RANK_IN_SGLANG_NAME.search(path.name))
 
 
 def rank_in_file_name(path: str) -> int | None:

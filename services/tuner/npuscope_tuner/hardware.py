@@ -7,8 +7,9 @@ from npuscope.errors import InvalidInputError
 from npuscope.store.run_data import RunData
 from npuscope.tables.job import RANKS
 from npuscope.v1.links_pb2 import Hardware, NominalBandwidth
+from npuscope.v1.run_pb2 import Skipped
 
-TRANSPORTS = ("HCCS", "PCIE", "SIO", "RDMA")
+TRANSPORTS = ("HCCS", "PCIE", "SIO", "RDMA", "UB", "UBOE")
 # For a query over `transport` and `packet_bytes`. The limits are msprof's.
 IS_LARGE_PACKET = "packet_bytes > if(transport = 'RDMA', 500000, 32000000)"
 # In GB/s, as msprof has them.
@@ -20,6 +21,10 @@ _BUILT_IN = {
     ("910b", "RDMA"): 25.0,
 }
 
+_A3 = "910_93"
+_PRODUCT_NAMES = {"a2": "910b", "a3": _A3, "910c": _A3}
+_UNRATED = "no link ratings are known for the chip {!r}; name 910A or 910B, or give a nominal bandwidth"
+
 
 class Ratings:
     """The nominal speeds of each rank's links."""
@@ -27,8 +32,14 @@ class Ratings:
     def __init__(self, run: RunData, hardware: Hardware) -> None:
         facts = run.database_tables[RANKS].select(["rank", "chip"]).to_pylist()
         self._chips = {row["rank"]: _model(row["chip"] or hardware.chip) for row in facts}
+        # The profiler calls an A3 a 910B, and only some of a job's ranks may show the difference.
+        if any(chip.startswith(_A3) for chip in (_model(hardware.chip), *self._chips.values())):
+            self._chips = {rank: _A3 if chip == "910b" else chip for rank, chip in self._chips.items()}
         self._given = dict(map(_checked, hardware.nominal_bandwidths))
         self._nominal = cache(self._look_up)
+        rated = tuple(start for start, _ in (*self._given, *_BUILT_IN))
+        is_unrated = hardware.chip and not _model(hardware.chip).startswith(rated)
+        self.skipped = [Skipped(name="chip", reason=_UNRATED.format(hardware.chip))] if is_unrated else []
 
     def nominal(self, rank: int, transport: str) -> float | None:
         return self._nominal(self._chips[rank], transport)
@@ -54,4 +65,5 @@ def _checked(rating: NominalBandwidth) -> tuple[tuple[str, str], float]:
 
 
 def _model(chip: str) -> str:
-    return chip.strip().lower().removeprefix("ascend").strip()
+    name = chip.strip().lower().removeprefix("ascend").strip()
+    return _PRODUCT_NAMES.get(name, name)

@@ -4,17 +4,18 @@ import csv
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial, reduce
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from npuscope.errors import InvalidInputError
-from npuscope_parser.columns import as_array, matches
+from npuscope_parser.columns import as_array, matches, take
 from npuscope_parser.readers.reader import Source
 from npuscope_parser.readers.values import NS_PER_US, choose_device, microseconds_to_ns, scaled
 
@@ -26,6 +27,11 @@ _MOST_LINES_ABOVE_HEADER = 20
 _LONGEST_HEADER = 2**22
 _MISSING = pa.array(["", "N/A", "n/a", "NA", "nan", "NaN", "None"])
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+# As microseconds, it still fits 64 bits of nanoseconds.
+_LARGEST_NUMBER = 9e15
+_TOTAL = re.compile(r"\W*((grand |sub)?totals?|合计|总计|汇总|总和)\W*", re.IGNORECASE)
+_STATISTIC = re.compile(r"\W*(sum|average|avg|mean|min|max|平均值?)\W*", re.IGNORECASE)
+_MOST_ROWS_BELOW_DATA = 6
 _UNEVEN_ROW = re.compile(r"CSV parse error: (Row #\d+: )?Expected \d+ columns")
 _NOT_UTF8 = "\N{REPLACEMENT CHARACTER}"
 _NULL_TEXT = pa.scalar(None, pa.string())
@@ -100,10 +106,12 @@ def read_file(path: Path, fields: Mapping[str, Field]) -> Rows:
     found |= {key: key for key in fields if key.isdecimal()}
     stored = path.read_bytes()
     content = stored if stored.isascii() else stored.decode(errors="replace").encode()
-    is_utf8, is_cut = content == stored, not content.endswith((b"\n", b"\r"))
-    cells, damaged_count = _read_cells(content, layout, list(found.values()))
+    is_utf8, ends_damaged = content == stored, not content.endswith((b"\n", b"\r"))
+    # A totals row can have its label in the first column, whether or not that is read.
+    cells, damaged_count = _read_cells(content, layout, list(dict.fromkeys([*found.values(), "0"])))
     del stored, content
-    text = dict(zip(found, _cleaned(cells), strict=True))
+    cells = _without_totals(cells, {place for key, place in found.items() if not fields[key].convert})
+    text = dict(zip(found, _cleaned(cells.select(list(found.values()))), strict=True))
     del cells
     problems, columns, lacking = [], {}, []
     if not is_utf8 and any(matches(column, _NOT_UTF8).any() for column in text.values()):
@@ -117,6 +125,8 @@ def read_file(path: Path, fields: Mapping[str, Field]) -> Rows:
         present = {key: pc.is_valid(columns[key]) for key in found if fields[key].required}
         is_whole, is_filled = reduce(pc.and_, present.values()), reduce(pc.or_, present.values())
         damaged_count += pc.sum(pc.and_not(is_filled, is_whole)).as_py()
+        # A bad last row, such as sums without a label, leaves no hole.
+        ends_damaged |= is_filled[-1].as_py() and not is_whole[-1].as_py()
         lacking = [fields[key].headers[0] for key in present if pc.any(pc.and_not(is_filled, present[key])).as_py()]
         columns = {key: column.filter(is_whole) for key, column in columns.items()}
     if damaged_count:
@@ -127,7 +137,7 @@ def read_file(path: Path, fields: Mapping[str, Field]) -> Rows:
         example = text[rounded[0]].drop_null()[0].as_py()
         problems.append((path, f"has timestamps that a spreadsheet rounded ({example}); only its other values count"))
         columns |= {key: pa.nulls(len(columns[key]), pa.int64()) for key in rounded}
-    return Rows(pa.table(columns), problems, has_holes=damaged_count > is_cut)
+    return Rows(pa.table(columns), problems, has_holes=damaged_count > ends_damaged)
 
 
 def find_layout(path: Path, required: Sequence[Field]) -> Layout:
@@ -160,7 +170,8 @@ def _read_cells(content: bytes, layout: Layout, places: list[str]) -> tuple[pa.T
     uneven: list[str] = []
 
     def skip(row: arrow_csv.InvalidRow) -> str:
-        if row.text.strip(f' \t"{layout.delimiter}') and not row.text.startswith("#"):
+        filled = row.text.strip(f' \t"{layout.delimiter}')
+        if filled and not row.text.startswith("#") and not _TOTAL.fullmatch(filled.partition(layout.delimiter)[0]):
             uneven.append(row.text)
         return "skip"
 
@@ -181,6 +192,19 @@ def _read_cells(content: bytes, layout: Layout, places: list[str]) -> tuple[pa.T
     return cells, len(uneven)
 
 
+def _without_totals(cells: pa.Table, text_places: Collection[str]) -> pa.Table:
+    """Without the rows of sums or means that a spreadsheet's user puts at the end."""
+
+    def is_label(place: str, cell: str) -> bool:
+        # A kernel can be named Sum or Mean.
+        return bool(_TOTAL.fullmatch(cell) or (place not in text_places and _STATISTIC.fullmatch(cell)))
+
+    first = max(len(cells) - _MOST_ROWS_BELOW_DATA, 0)
+    tail = cells.slice(first).to_pydict()
+    totals = {first + at for place, column in tail.items() for at, cell in enumerate(column) if is_label(place, cell)}
+    return take(cells, np.delete(np.arange(len(cells)), list(totals))) if totals else cells
+
+
 def _cleaned(cells: pa.Table) -> list[pa.Array]:
     """All columns are cleaned as one array, since each call costs more than a small file's cells do."""
     joined = pa.chunked_array([chunk for column in cells.columns for chunk in column.chunks], pa.string())
@@ -199,7 +223,8 @@ def _convert(text: pa.Array, field: Field, layout: Layout) -> tuple[pa.Array, li
     try:
         return field.convert(numbers), []
     except pa.ArrowInvalid:
-        is_number = pc.match_substring_regex(numbers, _NUMBER)
+        values = pc.if_else(pc.match_substring_regex(numbers, _NUMBER), numbers, "inf").cast(pa.float64())
+        is_number = pc.less(pc.abs(values), _LARGEST_NUMBER)
         return field.convert(pc.if_else(is_number, numbers, _NULL_TEXT)), text.filter(pc.invert(is_number)).to_pylist()
 
 

@@ -57,7 +57,9 @@ def missing_files(data: CaptureData, files: Sequence[str]) -> list[LostFile]:
 
 
 def describe_loss(data: CaptureData, lost: LostFile) -> tuple[str, str]:
-    contents = [words for table, words in _CONTENTS.items() if table in lost.tables and table not in data.tables]
+    # Only graph mode's traces have iterations.
+    usual = set(lost.tables) - {ITERATIONS} if kind_of(lost.path) is FileKind.TRACE else lost.tables
+    contents = [words for table, words in _CONTENTS.items() if table in usual and table not in data.tables]
     contents += [words for kind, words in _METADATA_CONTENTS.items() if kind is kind_of(lost.path)]
     if not contents:
         return lost.path, f"{lost.reason}; other files fill in, perhaps with less detail"

@@ -16,7 +16,7 @@ from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.job import RANKS
 from npuscope.tables.schema import INTEGER, REAL, Table
-from npuscope_parser.columns import extremes
+from npuscope_parser.columns import bounds, extremes, take, to_numpy
 
 _TIMED_TABLES = (KERNELS, COMM_OPS)
 _LONGEST_NS = 30 * 86_400 * 10**9
@@ -24,6 +24,8 @@ _LONGEST_TEXT_BYTES = 255
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Leaves room for a counter that overshoots, and none for a percentage.
 _MOST_RATIO = 2
+# A few can overlap, as when a kernel is launched early or runs in parts.
+_MOST_OVERTAKING_EVENTS = 32
 _RANKS = range(MOST_RANKS)
 _SIZES = range(MOST_RANKS + 1)
 # Up to the year 2116, so that two can be added.
@@ -54,12 +56,31 @@ def plausible_rows(table: Table, rows: pa.Table) -> tuple[pa.Table, list[str]]:
         found = f"has an impossible {name} ({rows[name].filter(wrong)[0].as_py()})"
         messages.append(f"{found}; such rows of {table.name} ({pc.sum(wrong).as_py():,}) are left out")
         rows = rows.filter(pc.invert(wrong))
+    if table in _TIMED_TABLES and len(overlong := _outlasting_their_stream(rows)):
+        found = f"has an impossible duration_ns ({rows['duration_ns'][overlong[0]]}), as later work ran on its stream"
+        messages.append(f"{found}; such rows of {table.name} ({len(overlong):,}) are left out")
+        rows = take(rows, np.delete(np.arange(len(rows)), overlong))
     for name in _ratio_columns(table):
         rows, wrong_ratios = _without_wrong_ratios(table, rows, name)
         if len(wrong_ratios):
             found = f"has an impossible {name} ({wrong_ratios[0]:g})"
             messages.append(f"{found}; such values ({len(wrong_ratios):,}) count as unknown")
     return rows, messages
+
+
+def _outlasting_their_stream(events: pa.Table) -> np.ndarray:
+    """The rows that are still running when many later ones on their stream have ended. A stream runs one at a time."""
+    count = _MOST_OVERTAKING_EVENTS
+    if len(events) <= count or events["stream"].null_count == len(events) or events["start_ns"].null_count:
+        return np.empty(0, np.int64)
+    (starts, ends), streams = bounds(events), to_numpy(events["stream"])
+    if "is_p2p" in events.column_names:
+        # One thread can have many sends and receives open.
+        streams = np.where(np.asarray(pc.fill_null(events["is_p2p"], False)), -1, streams)
+    order = np.lexsort((starts, streams))
+    rows, later = order[:-count], order[count:]
+    is_overtaken = (starts[rows] < starts[later]) & (ends[rows] > ends[later])
+    return np.asarray(rows[is_overtaken & (streams[rows] == streams[later]) & (streams[rows] >= 0)])
 
 
 @cache

@@ -20,10 +20,13 @@ from npuscope.errors import InvalidInputError
 from npuscope.plugins import declared_in
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS
+from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.schema import Table
+from npuscope.tables.steps import STEPS
 from npuscope_parser import readers
 from npuscope_parser.readers.assembly.capture_data import CaptureData, LostFile
 from npuscope_parser.readers.assembly.combining import COMBINED, combine, complete_kernels
+from npuscope_parser.readers.assembly.inference import infer
 from npuscope_parser.readers.assembly.plausibility import distance_from, plausible_facts, plausible_rows
 from npuscope_parser.readers.reader import Reader, Reading, Source
 
@@ -32,6 +35,10 @@ logger = logging.getLogger(__name__)
 _DEVICE_IN_LABEL = re.compile(r"/device_(\d+)$")
 _CHUNK_BYTES = 2**20
 _LONGEST_REASON = 300
+_NO_DEVICE_SIDE = (
+    "has the host's calls, but the device's side is missing: no kernel or communication op was recorded; "
+    "check that the profiler's activities include the device, and that its export finished"
+)
 
 
 @cache
@@ -91,6 +98,9 @@ class _Assembly:
 
     def finish(self) -> CaptureData:
         self._data.tables = {table: combine(table, parts) for table, parts in self._parts.items()}
+        infer(self._data)
+        if _lacks_device_side(self._data):
+            self._data.problems.append((self._data.sources[HOST_SPANS], _NO_DEVICE_SIDE))
         return self._data
 
     def _keep(self, reading: Reading, wanted: frozenset[Table], name: str) -> None:
@@ -135,6 +145,13 @@ class _Assembly:
         for folder in (self._scratch / "expanded", self._scratch, self._capture.folder):
             reason = reason.replace(f"{folder}/", "")
         return reason.strip().partition("\n")[0][:_LONGEST_REASON]
+
+
+def _lacks_device_side(data: CaptureData) -> bool:
+    """Unless another problem already gives the reason."""
+    steps = data.get(STEPS)
+    has_device = KERNELS in data.tables or COMM_OPS in data.tables or steps["computing_ns"].null_count < len(steps)
+    return HOST_SPANS in data.tables and not (has_device or data.problems or data.lost_files)
 
 
 def _expand(packed: Path, target: Path) -> bool:

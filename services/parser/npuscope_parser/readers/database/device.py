@@ -17,7 +17,8 @@ from npuscope.tables.device import (
     PIPE_RATIOS,
 )
 from npuscope.tables.schema import Table
-from npuscope_parser.columns import by_start, map_labels, matches, one_of, where, with_known
+from npuscope_parser.columns import map_labels, matches, one_of, where, with_known
+from npuscope_parser.readers.clock import chip_clock
 from npuscope_parser.readers.database.sqlite_file import SqliteFile
 from npuscope_parser.readers.values import KERNEL_CORES, id_or_null
 
@@ -86,9 +87,9 @@ def device_tables(database: SqliteFile, tasks: pa.Table, ops: pa.Table, device_i
         tables[DEVICE_TASKS] = where(DEVICE_TASKS.of(columns), ~one_of(types, KERNEL_CORES))
     if len(comm_tasks := _comm_tasks(database, tasks)):
         tables[COMM_TASKS] = comm_tasks
-    clock = database.integers("AICORE_FREQ", device="deviceId", start_ns="timestampNs", clock_mhz="freq")
+    clock = database.integers("AICORE_FREQ", device="deviceId", start_ns="timestampNs", clock_mhz="freq", die="dieId")
     if len(clock := on_device(clock, device_id)):
-        tables[FREQUENCIES] = FREQUENCIES.of(by_start(clock))
+        tables[FREQUENCIES] = chip_clock(clock)
     return tables
 
 
@@ -120,7 +121,8 @@ def _with_tasks(details: pa.Table, tasks: pa.Table) -> tuple[pa.Table, pa.Table]
 
 
 def _kernels(database: SqliteFile, tasks: pa.Table) -> tuple[pa.Table, pa.ChunkedArray]:
-    blocks = {"block_count": "blockDim|blockNum", "mix_block_count": "mixBlockDim|mixBlockNum"}
+    # Where a version has both, blockDim is the id of a text.
+    blocks = {"block_count": "blockNum|blockDim", "mix_block_count": "mixBlockNum|mixBlockDim"}
     all_details = database.integers("COMPUTE_TASK_INFO", task="globalTaskId", **blocks, **_KERNEL_TEXTS)
     tasks, details = _with_tasks(all_details, tasks)
     texts = {name: database.text(details[name]).cast(pa.string()) for name in _KERNEL_TEXTS}

@@ -28,14 +28,18 @@ def host_tables(database: SqliteFile, device_work: Sequence[pa.Table]) -> dict[T
     calls = read_spans(database, "PYTORCH_API", thread="globalTid", name="name", type="type", **details)
     marks = read_spans(database, "MSTX_EVENTS", thread="globalTid", name="message")
     collections = read_spans(database, "GC_RECORD", thread="globalTid")
+    cann_calls = read_spans(
+        database, "CANN_API", thread="globalTid", name="name", type="type", connection="connectionId"
+    )
     framework = _framework_spans(database, calls)
     parts = [
         framework,
-        _cann_spans(database),
+        _cann_spans(database, cann_calls),
         _spans(marks, kind=_repeated("op", marks), name=database.text(marks["name"])),
         _spans(collections, kind=_repeated("gc", collections), name=_repeated("GC", collections)),
     ]
-    launches = _launches(database, where(calls, one_of(framework["kind"], ["op"])), device_work)
+    ops = _with_launched_connections(database, where(calls, one_of(framework["kind"], ["op"])))
+    launches = _launches(ops, device_work) or _launches(cann_calls, device_work)
     return {table: rows for table, rows in ((HOST_SPANS, pa.concat_tables(parts)), (LAUNCHES, launches)) if len(rows)}
 
 
@@ -61,8 +65,7 @@ def _framework_spans(database: SqliteFile, calls: pa.Table) -> pa.Table:
     return _spans(calls, kind=kind, name=names, **details)
 
 
-def _cann_spans(database: SqliteFile) -> pa.Table:
-    calls = read_spans(database, "CANN_API", thread="globalTid", name="name", type="type")
+def _cann_spans(database: SqliteFile, calls: pa.Table) -> pa.Table:
     layers = map_labels(database.enum("ENUM_API_TYPE", calls["type"]), lambda level: _LAYERS.get(level, level))
     names = database.text(calls["name"])
     full_names = pc.binary_join_element_wise(
@@ -85,15 +88,18 @@ def _stacks(database: SqliteFile, chain_ids: pa.ChunkedArray) -> pa.Array:
     return stacks.take(pc.index_in(chain_ids, pa.array(chains))).combine_chunks()
 
 
-def _launches(database: SqliteFile, ops: pa.Table, device_work: Sequence[pa.Table]) -> pa.Table:
+def _with_launched_connections(database: SqliteFile, ops: pa.Table) -> pa.Table:
     """A framework op's connection leads, through CONNECTION_IDS, to those of the work that it launched."""
     links = database.integers("CONNECTION_IDS", own="id", launched="connectionId")
     op_of_link = pc.index_in(links["own"], ops["connection"])
-    links, op_of_link = links.filter(pc.is_valid(op_of_link)), op_of_link.drop_null()
+    linked = ops.select(["start_ns", "thread"]).take(op_of_link.drop_null())
+    return linked.append_column("connection", links["launched"].filter(pc.is_valid(op_of_link)))
+
+
+def _launches(calls: pa.Table, device_work: Sequence[pa.Table]) -> pa.Table:
+    """A call has the same `connection` as the work that it launched."""
     work = pa.concat_tables(rows.select(["connection", "start_ns"]) for rows in device_work).drop_null()
-    launching = ops.select(["start_ns", "thread"]).take(
-        op_of_link.take(pc.index_in(work["connection"], links["launched"]))
-    )
+    launching = calls.select(["start_ns", "thread"]).take(pc.index_in(work["connection"], calls["connection"]))
     launches = {
         "device_start_ns": work["start_ns"],
         "host_ns": launching["start_ns"],

@@ -1,16 +1,19 @@
 """Reads columns of an SQLite file into Arrow, without writing beside it."""
 
 import itertools
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from npuscope.captures.kinds import write_ahead_log
 from npuscope.errors import InvalidInputError
 from npuscope_parser.columns import Column, from_numpy, map_labels
 
@@ -86,10 +89,22 @@ def _look_up(ids: Column, names: dict[int, str]) -> pa.Array:
 
 
 @contextmanager
+def _whole_database(path: Path) -> Iterator[str]:
+    """A URI to open. Even a read-only connection can leave a journal in the user's folder, so that stays immutable."""
+    log = path.with_name(write_ahead_log(path.name))
+    if not (log.is_file() and log.stat().st_size):
+        yield f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+        return
+    # A writer that never closed its database left its last rows in the log, which an immutable connection ignores.
+    with TemporaryDirectory() as folder:
+        database, _ = (Path(shutil.copyfile(each, Path(folder, each.name))) for each in (path, log))
+        yield database.as_uri()
+
+
+@contextmanager
 def open_sqlite(path: Path) -> Iterator[SqliteFile]:
     try:
-        # Immutable, since even a read-only connection can leave a journal in the user's folder.
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
+        with _whole_database(path) as uri, closing(sqlite3.connect(uri, uri=True)) as connection:
             connection.text_factory = lambda text: text.decode(errors="replace")
             yield SqliteFile(connection)
     except sqlite3.Error as error:

@@ -46,6 +46,11 @@ def read(source: Source) -> Reading:
     problems = Problems()
     framework_paths = [path for path in source.paths if path.parent.name.upper() == "FRAMEWORK"]
     host, device = _folders(source, [path for path in source.paths if path not in framework_paths], problems)
+    # An older export lies beside its device's metadata, which is no raw capture.
+    if not (host or framework_paths or DEVICE_TASKS in source.wanted) and not any(
+        ".slice_" in path.name for path in source.paths
+    ):
+        return Reading({})
     if device and device.has("info.json"):
         try:
             read_chip(device)

@@ -9,8 +9,8 @@ from npuscope_parser.readers.json_file import read_json_object
 from npuscope_parser.readers.reader import Reader, Reading, Source
 from npuscope_parser.readers.values import BYTES_PER_MB, NS_PER_MS, float_microseconds_to_ns, scaled_number, step_number
 
-# SDMA is left out, as it is the sum of the first three.
-TRANSPORTS = ("HCCS", "PCIE", "SIO", "RDMA")
+# SDMA is left out, as it is the sum of the first three. UB includes UBoE here.
+TRANSPORTS = ("HCCS", "PCIE", "SIO", "RDMA", "UB")
 _SECTIONS = ("p2p", "collective")
 
 

@@ -44,7 +44,7 @@ def link_tables(cells: Iterable[MatrixCell]) -> dict[Table, pa.Table]:
                 "op_name": None if is_total else cell.entry,
                 "local_rank": cell.local_rank,
                 "peer": cell.local_rank if cell.peer == UNSET_ID else cell.peer,
-                "transport": cell.transport,
+                "transport": cell.transport and cell.transport.upper(),
                 "size_bytes": scaled_number(cell.megabytes, BYTES_PER_MB),
                 "duration_ns": scaled_number(cell.milliseconds, NS_PER_MS),
             }

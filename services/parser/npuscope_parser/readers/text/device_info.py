@@ -6,7 +6,7 @@ from npuscope_parser.readers.json_file import read_json_object
 from npuscope_parser.readers.reader import Reader, Reading, Source
 from npuscope_parser.readers.values import count_or_none
 
-# By platform version. The 910_93 has the 910B's.
+# By platform version. The 910_93 has the 910B's, and is told from it by its links.
 CHIP_NAMES = {
     "0": "Ascend310",
     "1": "Ascend910A",
@@ -14,6 +14,7 @@ CHIP_NAMES = {
     "5": "Ascend910B",
     "7": "Ascend310B",
     "15": "Ascend950",
+    "16": "Ascend950",
 }
 
 

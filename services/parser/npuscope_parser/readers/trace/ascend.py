@@ -17,6 +17,7 @@ from npuscope.tables.schema import LABEL, Table
 from npuscope_parser.columns import (
     Mask,
     by_start,
+    encoded,
     from_numpy,
     map_labels,
     matches,
@@ -26,9 +27,11 @@ from npuscope_parser.columns import (
     where,
     with_known,
 )
+from npuscope_parser.readers.clock import chip_clock
 from npuscope_parser.readers.reader import Reading, Source
 from npuscope_parser.readers.trace.damage import Loss
 from npuscope_parser.readers.trace.events import DAMAGED, TIMED, Dialect, Events
+from npuscope_parser.readers.trace.iterations import iteration_tables
 from npuscope_parser.readers.values import (
     KERNEL_CORES,
     choose_device,
@@ -40,7 +43,7 @@ _SPAN_KINDS = {"cpu_op": "op", "python_function": "python", "enqueue": "enqueue"
 _DEVICE_SORTS = ("hardware", "comm_task", "span", "frequency")
 # Without task details, older versions give kernels no type. The runtime's and HCCL's own tasks have fixed names.
 _UNTYPED = ("Other", "N/A", "UNKNOWN")
-_HCCL_TASK = r"^(Memcpy|RDMASend|(Notify|Write|Reduce)[_ ](Wait|Record|Value|Inline|TBE))$"
+_HCCL_TASK = r"^(Memcpy|RDMASend|Ub_\w+|(Notify|Write|Reduce)[_ ](Wait|Record|Value|Inline|TBE))$"
 # The runtime's own task on the AI CPU has no name but its type.
 _NOT_THE_JOBS_KERNEL = "^hcom_|^(KERNEL_AICPU|AI_CPU)$"
 _NO_KERNEL = rf"^[A-Z_ ]+$|^hcom_|{_HCCL_TASK}"
@@ -74,11 +77,12 @@ DIALECT = Dialect(
     FROM (
         SELECT *,
             CASE
-                WHEN ph = 'C' THEN CASE WHEN name = 'AI Core Freq' AND ts IS NOT NULL THEN 'frequency' END
+                WHEN ph = 'C' THEN CASE WHEN starts_with(name, 'AI Core Freq') AND ts IS NOT NULL THEN 'frequency' END
                 WHEN ph = 'M' THEN CASE WHEN NOT ends_with(name, '_sort_index') THEN 'metadata' END
                 WHEN ph = 'X' AND (ts IS NULL OR dur IS NULL OR abs(dur) > 9e15 OR name IS NULL) THEN 'damaged'
                 WHEN ts IS NULL THEN NULL
-                WHEN ph IN ('s', 'f') THEN CASE WHEN cat = 'async_npu' THEN 'flow' END
+                WHEN ph IN ('s', 'f')
+                    THEN CASE cat WHEN 'async_npu' THEN 'flow' WHEN 'HostToDevice' THEN 'runtime_flow' END
                 WHEN ph IS DISTINCT FROM 'X' THEN NULL
                 WHEN cat IN ('cpu_op', 'python_function', 'enqueue', 'dequeue', 'GC') THEN 'framework'
                 WHEN args."dst rank" IS NOT NULL THEN 'comm_task'
@@ -94,8 +98,8 @@ DIALECT = Dialect(
         "comm_task": (*TIMED, "pid", "tid", "local_rank", "peer", "engine", "link_type", "size_bytes"),
         "hardware": (*TIMED, "pid", "tid", "task_type"),
         "span": (*TIMED, "pid", "tid", "element_count", "data_type", "algorithm"),
-        "flow": ("start_ns", "ph", "tid", "id"),
-        "frequency": ("start_ns", "pid", "clock_mhz"),
+        **dict.fromkeys(("flow", "runtime_flow"), ("start_ns", "ph", "tid", "id")),
+        "frequency": ("start_ns", "name", "pid", "clock_mhz"),
     },
 )
 
@@ -123,10 +127,11 @@ def interpret(events: Events, losses: Sequence[Loss], source: Source) -> Reading
     ops = by_start(where(ops, ~matches(ops["name"], f"{_HCCL_TASK}|{COMMUNICATION_KERNEL}")))
     api_calls = spans_of("CANN", or_named=r"^(AscendCL|Runtime|Node|Model|Hccl)@")
     other_ops = spans_of("MindSpore", "CPU OP", "Python", or_named="^ProfilerStep#")
-    tables = _device_tables(events, ops, lanes)
+    tables = _device_tables(events, ops, lanes) | iteration_tables(loose, lanes)
     if len(spans := _host_spans(events["framework"], other_ops, api_calls)):
         tables[HOST_SPANS] = spans
-    if len(launches := _launches(events["flow"])):
+    # Without a framework, the runtime's flows say when each kernel was launched.
+    if len(launches := _launches(events["flow"] or events["runtime_flow"])):
         tables[LAUNCHES] = launches
     has_holes = _has_device_work(events[DAMAGED]) or any(loss.may_hold_work(_SPAN_KINDS) for loss in losses)
     return Reading(tables, problems, {"device_id": device_id}, has_holes=has_holes)
@@ -158,7 +163,9 @@ def _device_tables(events: Events, ops: pa.Table, lanes: dict[tuple[int, int], s
     if len(events["comm_task"]) and len(ops):
         tables[COMM_TASKS] = _tasks(events["comm_task"], ops, lanes)
     if len(events["frequency"]):
-        tables[FREQUENCIES] = FREQUENCIES.of(by_start(events["frequency"].drop_columns("pid")))
+        # Each die has a counter of its own name.
+        samples = events["frequency"]
+        tables[FREQUENCIES] = chip_clock(samples.append_column("die", encoded(samples["name"]).indices))
     return tables
 
 

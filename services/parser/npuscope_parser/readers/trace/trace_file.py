@@ -11,6 +11,7 @@ from npuscope.tables.communication import COMM_OPS, COMM_TASKS
 from npuscope.tables.device import DEVICE_TASKS, FREQUENCIES, KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.job import GROUPS, RANKS
+from npuscope.tables.steps import ALL_REDUCES, ITERATIONS
 from npuscope_parser.memory import release_memory
 from npuscope_parser.readers.reader import Reader, Reading, Source
 from npuscope_parser.readers.trace import ascend, kineto
@@ -57,7 +58,19 @@ def read(source: Source) -> Reading:
 
 READER = Reader(
     FileKind.TRACE,
-    (HOST_SPANS, LAUNCHES, KERNELS, DEVICE_TASKS, COMM_OPS, COMM_TASKS, FREQUENCIES, RANKS, GROUPS),
+    (
+        HOST_SPANS,
+        LAUNCHES,
+        KERNELS,
+        DEVICE_TASKS,
+        COMM_OPS,
+        COMM_TASKS,
+        FREQUENCIES,
+        RANKS,
+        GROUPS,
+        ITERATIONS,
+        ALL_REDUCES,
+    ),
     precedence=30,
     read=read,
 )
