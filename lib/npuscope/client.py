@@ -14,7 +14,7 @@ from npuscope.v1.breakdown_pb2 import ListStepsRequest, StepBreakdown
 from npuscope.v1.check_pb2_grpc import CheckAgentServiceStub, CheckServiceStub
 from npuscope.v1.compare_pb2_grpc import ComparisonServiceStub
 from npuscope.v1.links_pb2 import Link, ListLinksRequest
-from npuscope.v1.nodes_pb2 import ListNodesRequest, Node
+from npuscope.v1.nodes_pb2 import CaptureOrder, ListCaptureOrdersRequest, ListNodesRequest, Node
 from npuscope.v1.nodes_pb2_grpc import AgentServiceStub, NodeServiceStub
 from npuscope.v1.parser_pb2 import ListRunsRequest
 from npuscope.v1.parser_pb2_grpc import ParserServiceStub
@@ -63,6 +63,10 @@ class Client:
 
     def collectors(self) -> list[Node]:
         return [node for page in pages(self.nodes.ListNodes, ListNodesRequest()) for node in page.nodes]
+
+    def orders(self, job: str = "") -> list[CaptureOrder]:
+        request = ListCaptureOrdersRequest(job=job)
+        return [order for page in pages(self.nodes.ListCaptureOrders, request) for order in page.orders]
 
     def steps(self, run: str = "", step: int | None = None) -> list[StepBreakdown]:
         return [row for page in pages(self.tuner.ListSteps, ListStepsRequest(run=run, step=step)) for row in page.steps]

@@ -16,9 +16,23 @@ nodes = sa.Table(
 capture_orders = sa.Table(
     "capture_orders",
     metadata,
-    sa.Column("job", sa.Text, primary_key=True),
-    sa.Column("message", sa.LargeBinary, nullable=False, comment="A CaptureOrder message."),
-    sa.Column("expires_ns", sa.BigInteger, nullable=False),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("request_id", sa.Text, unique=True),
+    sa.Column("job", sa.Text, nullable=False),
+    sa.Column("run", sa.Text, nullable=False),
+    sa.Column("state", sa.Integer, nullable=False, index=True, comment="A CaptureOrder.State."),
+    sa.Column("message", sa.LargeBinary, nullable=False, comment="A CaptureOrder message, without its nodes."),
+    sa.Column("create_ns", sa.BigInteger, nullable=False),
+    sa.Column("awaited_until_ns", sa.BigInteger, nullable=False, comment="Until then, its run expects captures."),
+    sa.Column("expires_ns", sa.BigInteger, nullable=False, comment="When it is forgotten."),
+)
+
+order_nodes = sa.Table(
+    "order_nodes",
+    metadata,
+    sa.Column("order_id", sa.ForeignKey(capture_orders.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("node", sa.Text, primary_key=True),
+    sa.Column("progress", sa.LargeBinary, nullable=False, comment="A NodeProgress message."),
 )
 
 checks = sa.Table(

@@ -24,13 +24,15 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17npuscope/v1/nodes.proto\x12\x0bnpuscope.v1\"\xae\x01\n\nNodeStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0f\n\x07\x66olders\x18\x03 \x03(\t\x12\"\n\x04jobs\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.NodeJob\x12\x15\n\rpending_count\x18\x05 \x01(\x05\x12\x15\n\rshipped_count\x18\x06 \x01(\x05\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x0f\n\x07\x64\x65vices\x18\x08 \x03(\t\";\n\x07NodeJob\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bordered_run\x18\x02 \x01(\t\x12\r\n\x05\x65rror\x18\x03 \x01(\t\"\xc4\x01\n\x04Node\x12\'\n\x06status\x18\x01 \x01(\x0b\x32\x17.npuscope.v1.NodeStatus\x12&\n\x05state\x18\x02 \x01(\x0e\x32\x17.npuscope.v1.Node.State\x12\x14\n\x0clast_seen_ns\x18\x03 \x01(\x03\"U\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_ONLINE\x10\x01\x12\x10\n\x0cSTATE_SILENT\x10\x02\x12\x11\n\rSTATE_STOPPED\x10\x03\"9\n\x10ListNodesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"N\n\x11ListNodesResponse\x12 \n\x05nodes\x18\x01 \x03(\x0b\x32\x11.npuscope.v1.Node\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"q\n\x0c\x43\x61ptureOrder\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0b\n\x03run\x18\x02 \x01(\t\x12\x12\n\nstep_count\x18\x03 \x01(\x05\x12\x17\n\nstart_step\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x0b\n\x03raw\x18\x05 \x01(\x08\x42\r\n\x0b_start_step\"?\n\x13OrderCaptureRequest\x12(\n\x05order\x18\x01 \x01(\x0b\x32\x19.npuscope.v1.CaptureOrder\"2\n\x14OrderCaptureResponse\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x03(\t\"M\n\x10HeartbeatRequest\x12\'\n\x06status\x18\x01 \x01(\x0b\x32\x17.npuscope.v1.NodeStatus\x12\x10\n\x08stopping\x18\x02 \x01(\x08\"U\n\x11HeartbeatResponse\x12)\n\x06orders\x18\x01 \x03(\x0b\x32\x19.npuscope.v1.CaptureOrder\x12\x15\n\rcheck_waiting\x18\x02 \x01(\x08\"\x12\n\x10GetStatusRequest\"<\n\x11GetStatusResponse\x12\'\n\x06status\x18\x01 \x01(\x0b\x32\x17.npuscope.v1.NodeStatus2\xae\x01\n\x0bNodeService\x12J\n\tListNodes\x12\x1d.npuscope.v1.ListNodesRequest\x1a\x1e.npuscope.v1.ListNodesResponse\x12S\n\x0cOrderCapture\x12 .npuscope.v1.OrderCaptureRequest\x1a!.npuscope.v1.OrderCaptureResponse2Z\n\x0c\x41gentService\x12J\n\tHeartbeat\x12\x1d.npuscope.v1.HeartbeatRequest\x1a\x1e.npuscope.v1.HeartbeatResponse2^\n\x10\x43ollectorService\x12J\n\tGetStatus\x12\x1d.npuscope.v1.GetStatusRequest\x1a\x1e.npuscope.v1.GetStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17npuscope/v1/nodes.proto\x12\x0bnpuscope.v1\"\xae\x01\n\nNodeStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0f\n\x07\x66olders\x18\x03 \x03(\t\x12\"\n\x04jobs\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.NodeJob\x12\x15\n\rpending_count\x18\x05 \x01(\x05\x12\x15\n\rshipped_count\x18\x06 \x01(\x05\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x0f\n\x07\x64\x65vices\x18\x08 \x03(\t\";\n\x07NodeJob\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bordered_run\x18\x02 \x01(\t\x12\r\n\x05\x65rror\x18\x03 \x01(\t\"\xc4\x01\n\x04Node\x12\'\n\x06status\x18\x01 \x01(\x0b\x32\x17.npuscope.v1.NodeStatus\x12&\n\x05state\x18\x02 \x01(\x0e\x32\x17.npuscope.v1.Node.State\x12\x14\n\x0clast_seen_ns\x18\x03 \x01(\x03\"U\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_ONLINE\x10\x01\x12\x10\n\x0cSTATE_SILENT\x10\x02\x12\x11\n\rSTATE_STOPPED\x10\x03\"9\n\x10ListNodesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"N\n\x11ListNodesResponse\x12 \n\x05nodes\x18\x01 \x03(\x0b\x32\x11.npuscope.v1.Node\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xcf\x03\n\x0c\x43\x61ptureOrder\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0b\n\x03run\x18\x02 \x01(\t\x12\x12\n\nstep_count\x18\x03 \x01(\x05\x12\x17\n\nstart_step\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x0b\n\x03raw\x18\x05 \x01(\x08\x12\x12\n\ntimeout_ns\x18\x06 \x01(\x03\x12\n\n\x02id\x18\x07 \x01(\t\x12.\n\x05state\x18\x08 \x01(\x0e\x32\x1f.npuscope.v1.CaptureOrder.State\x12\x11\n\tcreate_ns\x18\t \x01(\x03\x12\x13\n\x06\x65nd_ns\x18\n \x01(\x03H\x01\x88\x01\x01\x12(\n\x05nodes\x18\x0b \x03(\x0b\x32\x19.npuscope.v1.NodeProgress\x12\x1a\n\x12\x61rrived_rank_count\x18\x0c \x01(\x05\"\x92\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_QUEUED\x10\x01\x12\x11\n\rSTATE_RUNNING\x10\x02\x12\x13\n\x0fSTATE_SUCCEEDED\x10\x03\x12\x11\n\rSTATE_PARTIAL\x10\x04\x12\x10\n\x0cSTATE_FAILED\x10\x05\x12\x13\n\x0fSTATE_CANCELLED\x10\x06\x42\r\n\x0b_start_stepB\t\n\x07_end_ns\"\xe6\x05\n\x0cNodeProgress\x12\x0c\n\x04node\x18\x01 \x01(\t\x12.\n\x05state\x18\x02 \x01(\x0e\x32\x1f.npuscope.v1.NodeProgress.State\x12\x32\n\x07trouble\x18\x03 \x01(\x0e\x32!.npuscope.v1.NodeProgress.Trouble\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x12\n\nrank_count\x18\x05 \x01(\x05\x12\x19\n\x0cpassed_on_ns\x18\x06 \x01(\x03H\x00\x88\x01\x01\"\xbc\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_PENDING\x10\x01\x12\x13\n\x0fSTATE_PASSED_ON\x10\x02\x12\x12\n\x0eSTATE_ACCEPTED\x10\x03\x12\x13\n\x0fSTATE_RECORDING\x10\x04\x12\x12\n\x0eSTATE_RECORDED\x10\x05\x12\x13\n\x0fSTATE_DELIVERED\x10\x06\x12\x10\n\x0cSTATE_FAILED\x10\x07\x12\x10\n\x0cSTATE_SILENT\x10\x08\"\xd3\x02\n\x07Trouble\x12\x17\n\x13TROUBLE_UNSPECIFIED\x10\x00\x12\x1d\n\x19TROUBLE_CONFIG_UNWRITABLE\x10\x01\x12\x15\n\x11TROUBLE_JOB_ENDED\x10\x02\x12\x19\n\x15TROUBLE_SHARED_MEMORY\x10\x03\x12\x1d\n\x19TROUBLE_START_STEP_NEEDED\x10\x04\x12\x1e\n\x1aTROUBLE_START_STEP_AWAITED\x10\x05\x12\x1e\n\x1aTROUBLE_NO_OPTIMIZER_STEPS\x10\x06\x12\x18\n\x14TROUBLE_NOT_STEPPING\x10\x07\x12\x14\n\x10TROUBLE_NOT_READ\x10\x08\x12\x1e\n\x1aTROUBLE_CAPTURES_NOT_FOUND\x10\t\x12\x18\n\x14TROUBLE_NOT_EXPORTED\x10\n\x12\x15\n\x11TROUBLE_TIMED_OUT\x10\x0b\x42\x0f\n\r_passed_on_ns\"S\n\x13OrderCaptureRequest\x12(\n\x05order\x18\x01 \x01(\x0b\x32\x19.npuscope.v1.CaptureOrder\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"\\\n\x14OrderCaptureResponse\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x03(\t\x12(\n\x05order\x18\x03 \x01(\x0b\x32\x19.npuscope.v1.CaptureOrder\"$\n\x16GetCaptureOrderRequest\x12\n\n\x02id\x18\x01 \x01(\t\"C\n\x17GetCaptureOrderResponse\x12(\n\x05order\x18\x01 \x01(\x0b\x32\x19.npuscope.v1.CaptureOrder\"N\n\x18ListCaptureOrdersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\"_\n\x19ListCaptureOrdersResponse\x12)\n\x06orders\x18\x01 \x03(\x0b\x32\x19.npuscope.v1.CaptureOrder\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\'\n\x19\x43\x61ncelCaptureOrderRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1c\n\x1a\x43\x61ncelCaptureOrderResponse\"\xd8\x01\n\x10HeartbeatRequest\x12\'\n\x06status\x18\x01 \x01(\x0b\x32\x17.npuscope.v1.NodeStatus\x12\x10\n\x08stopping\x18\x02 \x01(\x08\x12=\n\x08progress\x18\x03 \x03(\x0b\x32+.npuscope.v1.HeartbeatRequest.ProgressEntry\x1aJ\n\rProgressEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.npuscope.v1.NodeProgress:\x02\x38\x01\"U\n\x11HeartbeatResponse\x12)\n\x06orders\x18\x01 \x03(\x0b\x32\x19.npuscope.v1.CaptureOrder\x12\x15\n\rcheck_waiting\x18\x02 \x01(\x08\"\x12\n\x10GetStatusRequest\"<\n\x11GetStatusResponse\x12\'\n\x06status\x18\x01 \x01(\x0b\x32\x17.npuscope.v1.NodeStatus2\xd7\x03\n\x0bNodeService\x12J\n\tListNodes\x12\x1d.npuscope.v1.ListNodesRequest\x1a\x1e.npuscope.v1.ListNodesResponse\x12S\n\x0cOrderCapture\x12 .npuscope.v1.OrderCaptureRequest\x1a!.npuscope.v1.OrderCaptureResponse\x12\\\n\x0fGetCaptureOrder\x12#.npuscope.v1.GetCaptureOrderRequest\x1a$.npuscope.v1.GetCaptureOrderResponse\x12\x62\n\x11ListCaptureOrders\x12%.npuscope.v1.ListCaptureOrdersRequest\x1a&.npuscope.v1.ListCaptureOrdersResponse\x12\x65\n\x12\x43\x61ncelCaptureOrder\x12&.npuscope.v1.CancelCaptureOrderRequest\x1a\'.npuscope.v1.CancelCaptureOrderResponse2Z\n\x0c\x41gentService\x12J\n\tHeartbeat\x12\x1d.npuscope.v1.HeartbeatRequest\x1a\x1e.npuscope.v1.HeartbeatResponse2^\n\x10\x43ollectorService\x12J\n\tGetStatus\x12\x1d.npuscope.v1.GetStatusRequest\x1a\x1e.npuscope.v1.GetStatusResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'npuscope.v1.nodes_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_HEARTBEATREQUEST_PROGRESSENTRY']._loaded_options = None
+  _globals['_HEARTBEATREQUEST_PROGRESSENTRY']._serialized_options = b'8\001'
   _globals['_NODESTATUS']._serialized_start=41
   _globals['_NODESTATUS']._serialized_end=215
   _globals['_NODEJOB']._serialized_start=217
@@ -43,24 +45,46 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTNODESREQUEST']._serialized_end=534
   _globals['_LISTNODESRESPONSE']._serialized_start=536
   _globals['_LISTNODESRESPONSE']._serialized_end=614
-  _globals['_CAPTUREORDER']._serialized_start=616
-  _globals['_CAPTUREORDER']._serialized_end=729
-  _globals['_ORDERCAPTUREREQUEST']._serialized_start=731
-  _globals['_ORDERCAPTUREREQUEST']._serialized_end=794
-  _globals['_ORDERCAPTURERESPONSE']._serialized_start=796
-  _globals['_ORDERCAPTURERESPONSE']._serialized_end=846
-  _globals['_HEARTBEATREQUEST']._serialized_start=848
-  _globals['_HEARTBEATREQUEST']._serialized_end=925
-  _globals['_HEARTBEATRESPONSE']._serialized_start=927
-  _globals['_HEARTBEATRESPONSE']._serialized_end=1012
-  _globals['_GETSTATUSREQUEST']._serialized_start=1014
-  _globals['_GETSTATUSREQUEST']._serialized_end=1032
-  _globals['_GETSTATUSRESPONSE']._serialized_start=1034
-  _globals['_GETSTATUSRESPONSE']._serialized_end=1094
-  _globals['_NODESERVICE']._serialized_start=1097
-  _globals['_NODESERVICE']._serialized_end=1271
-  _globals['_AGENTSERVICE']._serialized_start=1273
-  _globals['_AGENTSERVICE']._serialized_end=1363
-  _globals['_COLLECTORSERVICE']._serialized_start=1365
-  _globals['_COLLECTORSERVICE']._serialized_end=1459
+  _globals['_CAPTUREORDER']._serialized_start=617
+  _globals['_CAPTUREORDER']._serialized_end=1080
+  _globals['_CAPTUREORDER_STATE']._serialized_start=908
+  _globals['_CAPTUREORDER_STATE']._serialized_end=1054
+  _globals['_NODEPROGRESS']._serialized_start=1083
+  _globals['_NODEPROGRESS']._serialized_end=1825
+  _globals['_NODEPROGRESS_STATE']._serialized_start=1278
+  _globals['_NODEPROGRESS_STATE']._serialized_end=1466
+  _globals['_NODEPROGRESS_TROUBLE']._serialized_start=1469
+  _globals['_NODEPROGRESS_TROUBLE']._serialized_end=1808
+  _globals['_ORDERCAPTUREREQUEST']._serialized_start=1827
+  _globals['_ORDERCAPTUREREQUEST']._serialized_end=1910
+  _globals['_ORDERCAPTURERESPONSE']._serialized_start=1912
+  _globals['_ORDERCAPTURERESPONSE']._serialized_end=2004
+  _globals['_GETCAPTUREORDERREQUEST']._serialized_start=2006
+  _globals['_GETCAPTUREORDERREQUEST']._serialized_end=2042
+  _globals['_GETCAPTUREORDERRESPONSE']._serialized_start=2044
+  _globals['_GETCAPTUREORDERRESPONSE']._serialized_end=2111
+  _globals['_LISTCAPTUREORDERSREQUEST']._serialized_start=2113
+  _globals['_LISTCAPTUREORDERSREQUEST']._serialized_end=2191
+  _globals['_LISTCAPTUREORDERSRESPONSE']._serialized_start=2193
+  _globals['_LISTCAPTUREORDERSRESPONSE']._serialized_end=2288
+  _globals['_CANCELCAPTUREORDERREQUEST']._serialized_start=2290
+  _globals['_CANCELCAPTUREORDERREQUEST']._serialized_end=2329
+  _globals['_CANCELCAPTUREORDERRESPONSE']._serialized_start=2331
+  _globals['_CANCELCAPTUREORDERRESPONSE']._serialized_end=2359
+  _globals['_HEARTBEATREQUEST']._serialized_start=2362
+  _globals['_HEARTBEATREQUEST']._serialized_end=2578
+  _globals['_HEARTBEATREQUEST_PROGRESSENTRY']._serialized_start=2504
+  _globals['_HEARTBEATREQUEST_PROGRESSENTRY']._serialized_end=2578
+  _globals['_HEARTBEATRESPONSE']._serialized_start=2580
+  _globals['_HEARTBEATRESPONSE']._serialized_end=2665
+  _globals['_GETSTATUSREQUEST']._serialized_start=2667
+  _globals['_GETSTATUSREQUEST']._serialized_end=2685
+  _globals['_GETSTATUSRESPONSE']._serialized_start=2687
+  _globals['_GETSTATUSRESPONSE']._serialized_end=2747
+  _globals['_NODESERVICE']._serialized_start=2750
+  _globals['_NODESERVICE']._serialized_end=3221
+  _globals['_AGENTSERVICE']._serialized_start=3223
+  _globals['_AGENTSERVICE']._serialized_end=3313
+  _globals['_COLLECTORSERVICE']._serialized_start=3315
+  _globals['_COLLECTORSERVICE']._serialized_end=3409
 # @@protoc_insertion_point(module_scope)

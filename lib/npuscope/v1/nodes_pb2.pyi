@@ -49,7 +49,7 @@ class NodeStatus(_message.Message):
 
     @_builtins.property
     def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeJob]:
-        """The jobs whose profiler it can start."""
+        """The jobs that run with torch_npu's dynamic profile. One that is known to have ended is left out."""
 
     @_builtins.property
     def devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -89,7 +89,7 @@ class NodeJob(_message.Message):
     ordered_run: _builtins.str
     """The run of the last order that the collector acted on."""
     error: _builtins.str
-    """Why that order could not be passed to the job; empty if it was."""
+    """Why that order failed on this node, or why none can reach the job; empty if all is well."""
     def __init__(
         self,
         *,
@@ -220,15 +220,61 @@ Global___ListNodesResponse: _TypeAlias = ListNodesResponse  # noqa: Y015
 
 @_typing.final
 class CaptureOrder(_message.Message):
-    """A profiling window to record."""
+    """A profiling window to record, and what has become of it. The server ignores output fields in a request."""
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    class _State:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _StateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[CaptureOrder._State.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        STATE_UNSPECIFIED: CaptureOrder._State.ValueType  # 0
+        """Not set."""
+        STATE_QUEUED: CaptureOrder._State.ValueType  # 1
+        """It waits for the job's earlier orders, as a job records one window at a time."""
+        STATE_RUNNING: CaptureOrder._State.ValueType  # 2
+        """Its nodes are at work on it."""
+        STATE_SUCCEEDED: CaptureOrder._State.ValueType  # 3
+        """Every rank's capture has come, or at least every node's."""
+        STATE_PARTIAL: CaptureOrder._State.ValueType  # 4
+        """The run has captures, but lacks some from a node."""
+        STATE_FAILED: CaptureOrder._State.ValueType  # 5
+        """No readable capture has come."""
+        STATE_CANCELLED: CaptureOrder._State.ValueType  # 6
+        """It was cancelled, or replaced by a newer order for the same job and run."""
+
+    class State(_State, metaclass=_StateEnumTypeWrapper):
+        """How far it has come. The last four are final."""
+
+    STATE_UNSPECIFIED: CaptureOrder.State.ValueType  # 0
+    """Not set."""
+    STATE_QUEUED: CaptureOrder.State.ValueType  # 1
+    """It waits for the job's earlier orders, as a job records one window at a time."""
+    STATE_RUNNING: CaptureOrder.State.ValueType  # 2
+    """Its nodes are at work on it."""
+    STATE_SUCCEEDED: CaptureOrder.State.ValueType  # 3
+    """Every rank's capture has come, or at least every node's."""
+    STATE_PARTIAL: CaptureOrder.State.ValueType  # 4
+    """The run has captures, but lacks some from a node."""
+    STATE_FAILED: CaptureOrder.State.ValueType  # 5
+    """No readable capture has come."""
+    STATE_CANCELLED: CaptureOrder.State.ValueType  # 6
+    """It was cancelled, or replaced by a newer order for the same job and run."""
 
     JOB_FIELD_NUMBER: _builtins.int
     RUN_FIELD_NUMBER: _builtins.int
     STEP_COUNT_FIELD_NUMBER: _builtins.int
     START_STEP_FIELD_NUMBER: _builtins.int
     RAW_FIELD_NUMBER: _builtins.int
+    TIMEOUT_NS_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    CREATE_NS_FIELD_NUMBER: _builtins.int
+    END_NS_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    ARRIVED_RANK_COUNT_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     """The job."""
     run: _builtins.str
@@ -239,6 +285,22 @@ class CaptureOrder(_message.Message):
     """The first step, counted in the job's own process; the next one if absent."""
     raw: _builtins.bool
     """Skips the vendor's export on the node."""
+    timeout_ns: _builtins.int
+    """How long to wait for the captures, time in the queue included: 15 minutes if unset, and at most a week."""
+    id: _builtins.str
+    """Output: its identifier."""
+    state: Global___CaptureOrder.State.ValueType
+    """Output: how far it has come."""
+    create_ns: _builtins.int
+    """Output: when it was placed, since the Unix epoch."""
+    end_ns: _builtins.int
+    """Output: when it reached a final state, since the Unix epoch."""
+    arrived_rank_count: _builtins.int
+    """Output: the ranks whose captures had joined the run when it was last looked at."""
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeProgress]:
+        """Output: the nodes that had the job when it was placed, by name."""
+
     def __init__(
         self,
         *,
@@ -247,24 +309,189 @@ class CaptureOrder(_message.Message):
         step_count: _builtins.int = ...,
         start_step: _builtins.int | None = ...,
         raw: _builtins.bool = ...,
+        timeout_ns: _builtins.int = ...,
+        id: _builtins.str = ...,
+        state: Global___CaptureOrder.State.ValueType = ...,
+        create_ns: _builtins.int = ...,
+        end_ns: _builtins.int | None = ...,
+        nodes: _abc.Iterable[Global___NodeProgress] | None = ...,
+        arrived_rank_count: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_start_step", b"_start_step", "start_step", b"start_step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns", "_start_step", b"_start_step", "end_ns", b"end_ns", "start_step", b"start_step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_start_step", b"_start_step", "job", b"job", "raw", b"raw", "run", b"run", "start_step", b"start_step", "step_count", b"step_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns", "_start_step", b"_start_step", "arrived_rank_count", b"arrived_rank_count", "create_ns", b"create_ns", "end_ns", b"end_ns", "id", b"id", "job", b"job", "nodes", b"nodes", "raw", b"raw", "run", b"run", "start_step", b"start_step", "state", b"state", "step_count", b"step_count", "timeout_ns", b"timeout_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end_ns: _TypeAlias = _typing.Literal["end_ns"]  # noqa: Y015
+    _WhichOneofArgType__end_ns: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns"]  # noqa: Y015
     _WhichOneofReturnType__start_step: _TypeAlias = _typing.Literal["start_step"]  # noqa: Y015
     _WhichOneofArgType__start_step: _TypeAlias = _typing.Literal["_start_step", b"_start_step"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end_ns) -> _WhichOneofReturnType__end_ns | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__start_step) -> _WhichOneofReturnType__start_step | None: ...
 
 Global___CaptureOrder: _TypeAlias = CaptureOrder  # noqa: Y015
 
 @_typing.final
+class NodeProgress(_message.Message):
+    """How far an order has come on one node."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _State:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _StateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[NodeProgress._State.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        STATE_UNSPECIFIED: NodeProgress._State.ValueType  # 0
+        """Not set."""
+        STATE_PENDING: NodeProgress._State.ValueType  # 1
+        """Its collector has not fetched the order yet."""
+        STATE_PASSED_ON: NodeProgress._State.ValueType  # 2
+        """The order is in the job's profiler_config.json."""
+        STATE_ACCEPTED: NodeProgress._State.ValueType  # 3
+        """The job's ranks have read it, and wait for the first step to record."""
+        STATE_RECORDING: NodeProgress._State.ValueType  # 4
+        """They are recording."""
+        STATE_RECORDED: NodeProgress._State.ValueType  # 5
+        """They have stopped, and their captures are being exported or shipped."""
+        STATE_DELIVERED: NodeProgress._State.ValueType  # 6
+        """Their captures have joined the run."""
+        STATE_FAILED: NodeProgress._State.ValueType  # 7
+        """No more captures are expected; `trouble` says why."""
+        STATE_SILENT: NodeProgress._State.ValueType  # 8
+        """Its collector has not reported for a minute, or has stopped."""
+
+    class State(_State, metaclass=_StateEnumTypeWrapper):
+        """The stage. The last three are final."""
+
+    STATE_UNSPECIFIED: NodeProgress.State.ValueType  # 0
+    """Not set."""
+    STATE_PENDING: NodeProgress.State.ValueType  # 1
+    """Its collector has not fetched the order yet."""
+    STATE_PASSED_ON: NodeProgress.State.ValueType  # 2
+    """The order is in the job's profiler_config.json."""
+    STATE_ACCEPTED: NodeProgress.State.ValueType  # 3
+    """The job's ranks have read it, and wait for the first step to record."""
+    STATE_RECORDING: NodeProgress.State.ValueType  # 4
+    """They are recording."""
+    STATE_RECORDED: NodeProgress.State.ValueType  # 5
+    """They have stopped, and their captures are being exported or shipped."""
+    STATE_DELIVERED: NodeProgress.State.ValueType  # 6
+    """Their captures have joined the run."""
+    STATE_FAILED: NodeProgress.State.ValueType  # 7
+    """No more captures are expected; `trouble` says why."""
+    STATE_SILENT: NodeProgress.State.ValueType  # 8
+    """Its collector has not reported for a minute, or has stopped."""
+
+    class _Trouble:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _TroubleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[NodeProgress._Trouble.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        TROUBLE_UNSPECIFIED: NodeProgress._Trouble.ValueType  # 0
+        """None is known."""
+        TROUBLE_CONFIG_UNWRITABLE: NodeProgress._Trouble.ValueType  # 1
+        """The collector cannot replace the job's profiler_config.json."""
+        TROUBLE_JOB_ENDED: NodeProgress._Trouble.ValueType  # 2
+        """The job has ended."""
+        TROUBLE_SHARED_MEMORY: NodeProgress._Trouble.ValueType  # 3
+        """The job shares torch_npu's shared memory with another job, or with one that was killed."""
+        TROUBLE_START_STEP_NEEDED: NodeProgress._Trouble.ValueType  # 4
+        """The job's torch_npu is older than 7.2.0, and so needs a `start_step`."""
+        TROUBLE_START_STEP_AWAITED: NodeProgress._Trouble.ValueType  # 5
+        """The job has not reached `start_step`, or is past it; torch_npu does not log which."""
+        TROUBLE_NO_OPTIMIZER_STEPS: NodeProgress._Trouble.ValueType  # 6
+        """The job's torch.optim optimizer has made few steps or none, or the job has no such optimizer."""
+        TROUBLE_NOT_STEPPING: NodeProgress._Trouble.ValueType  # 7
+        """The job has stepped before, but not since the order."""
+        TROUBLE_NOT_READ: NodeProgress._Trouble.ValueType  # 8
+        """The job's logs do not show that it has read the order."""
+        TROUBLE_CAPTURES_NOT_FOUND: NodeProgress._Trouble.ValueType  # 9
+        """The ranks recorded, but not into the folder that the collector watches."""
+        TROUBLE_NOT_EXPORTED: NodeProgress._Trouble.ValueType  # 10
+        """The ranks recorded, but began no export, as in a daemon process."""
+        TROUBLE_TIMED_OUT: NodeProgress._Trouble.ValueType  # 11
+        """The order's time ran out."""
+
+    class Trouble(_Trouble, metaclass=_TroubleEnumTypeWrapper):
+        """Why captures do not come. Before a final state it is a likely cause, and the order goes on."""
+
+    TROUBLE_UNSPECIFIED: NodeProgress.Trouble.ValueType  # 0
+    """None is known."""
+    TROUBLE_CONFIG_UNWRITABLE: NodeProgress.Trouble.ValueType  # 1
+    """The collector cannot replace the job's profiler_config.json."""
+    TROUBLE_JOB_ENDED: NodeProgress.Trouble.ValueType  # 2
+    """The job has ended."""
+    TROUBLE_SHARED_MEMORY: NodeProgress.Trouble.ValueType  # 3
+    """The job shares torch_npu's shared memory with another job, or with one that was killed."""
+    TROUBLE_START_STEP_NEEDED: NodeProgress.Trouble.ValueType  # 4
+    """The job's torch_npu is older than 7.2.0, and so needs a `start_step`."""
+    TROUBLE_START_STEP_AWAITED: NodeProgress.Trouble.ValueType  # 5
+    """The job has not reached `start_step`, or is past it; torch_npu does not log which."""
+    TROUBLE_NO_OPTIMIZER_STEPS: NodeProgress.Trouble.ValueType  # 6
+    """The job's torch.optim optimizer has made few steps or none, or the job has no such optimizer."""
+    TROUBLE_NOT_STEPPING: NodeProgress.Trouble.ValueType  # 7
+    """The job has stepped before, but not since the order."""
+    TROUBLE_NOT_READ: NodeProgress.Trouble.ValueType  # 8
+    """The job's logs do not show that it has read the order."""
+    TROUBLE_CAPTURES_NOT_FOUND: NodeProgress.Trouble.ValueType  # 9
+    """The ranks recorded, but not into the folder that the collector watches."""
+    TROUBLE_NOT_EXPORTED: NodeProgress.Trouble.ValueType  # 10
+    """The ranks recorded, but began no export, as in a daemon process."""
+    TROUBLE_TIMED_OUT: NodeProgress.Trouble.ValueType  # 11
+    """The order's time ran out."""
+
+    NODE_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    TROUBLE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    RANK_COUNT_FIELD_NUMBER: _builtins.int
+    PASSED_ON_NS_FIELD_NUMBER: _builtins.int
+    node: _builtins.str
+    """The collector's name."""
+    state: Global___NodeProgress.State.ValueType
+    """The stage."""
+    trouble: Global___NodeProgress.Trouble.ValueType
+    """What is wrong."""
+    message: _builtins.str
+    """The trouble in words, with what to do about it."""
+    rank_count: _builtins.int
+    """The ranks that have begun to record, by the job's logs."""
+    passed_on_ns: _builtins.int
+    """When the order was passed on, since the Unix epoch, by the clock of the job's file system."""
+    def __init__(
+        self,
+        *,
+        node: _builtins.str = ...,
+        state: Global___NodeProgress.State.ValueType = ...,
+        trouble: Global___NodeProgress.Trouble.ValueType = ...,
+        message: _builtins.str = ...,
+        rank_count: _builtins.int = ...,
+        passed_on_ns: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_passed_on_ns", b"_passed_on_ns", "passed_on_ns", b"passed_on_ns"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_passed_on_ns", b"_passed_on_ns", "message", b"message", "node", b"node", "passed_on_ns", b"passed_on_ns", "rank_count", b"rank_count", "state", b"state", "trouble", b"trouble"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__passed_on_ns: _TypeAlias = _typing.Literal["passed_on_ns"]  # noqa: Y015
+    _WhichOneofArgType__passed_on_ns: _TypeAlias = _typing.Literal["_passed_on_ns", b"_passed_on_ns"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__passed_on_ns) -> _WhichOneofReturnType__passed_on_ns | None: ...
+
+Global___NodeProgress: _TypeAlias = NodeProgress  # noqa: Y015
+
+@_typing.final
 class OrderCaptureRequest(_message.Message):
-    """Asks for a capture. It replaces the job's earlier order, and lapses after a minute."""
+    """Asks for a capture. It replaces an order for the same job and run, unless that one has begun to record."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ORDER_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """Optional. A request with the identifier of an earlier one returns that one's order, so it is safe to send again."""
     @_builtins.property
     def order(self) -> Global___CaptureOrder:
         """What to record."""
@@ -273,10 +500,11 @@ class OrderCaptureRequest(_message.Message):
         self,
         *,
         order: Global___CaptureOrder | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["order", b"order", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -290,25 +518,174 @@ class OrderCaptureResponse(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     NODES_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run that will appear."""
     @_builtins.property
     def nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The online collectors that have the job."""
 
+    @_builtins.property
+    def order(self) -> Global___CaptureOrder:
+        """The order."""
+
     def __init__(
         self,
         *,
         run: _builtins.str = ...,
         nodes: _abc.Iterable[_builtins.str] | None = ...,
+        order: Global___CaptureOrder | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["nodes", b"nodes", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["nodes", b"nodes", "order", b"order", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___OrderCaptureResponse: _TypeAlias = OrderCaptureResponse  # noqa: Y015
+
+@_typing.final
+class GetCaptureOrderRequest(_message.Message):
+    """Asks for an order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Its identifier."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCaptureOrderRequest: _TypeAlias = GetCaptureOrderRequest  # noqa: Y015
+
+@_typing.final
+class GetCaptureOrderResponse(_message.Message):
+    """An order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORDER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def order(self) -> Global___CaptureOrder:
+        """The order."""
+
+    def __init__(
+        self,
+        *,
+        order: Global___CaptureOrder | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCaptureOrderResponse: _TypeAlias = GetCaptureOrderResponse  # noqa: Y015
+
+@_typing.final
+class ListCaptureOrdersRequest(_message.Message):
+    """Asks for a page of orders."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """The most to return: 1,000 if unset, and never over 10,000."""
+    page_token: _builtins.str
+    """The token that the page before returned."""
+    job: _builtins.str
+    """Only this job's, if it is set."""
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        job: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListCaptureOrdersRequest: _TypeAlias = ListCaptureOrdersRequest  # noqa: Y015
+
+@_typing.final
+class ListCaptureOrdersResponse(_message.Message):
+    """A page of orders."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORDERS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def orders(self) -> _containers.RepeatedCompositeFieldContainer[Global___CaptureOrder]:
+        """The orders."""
+
+    def __init__(
+        self,
+        *,
+        orders: _abc.Iterable[Global___CaptureOrder] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "orders", b"orders"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListCaptureOrdersResponse: _TypeAlias = ListCaptureOrdersResponse  # noqa: Y015
+
+@_typing.final
+class CancelCaptureOrderRequest(_message.Message):
+    """Names the order to end. One that has ended already stays as it is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Its identifier."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CancelCaptureOrderRequest: _TypeAlias = CancelCaptureOrderRequest  # noqa: Y015
+
+@_typing.final
+class CancelCaptureOrderResponse(_message.Message):
+    """The order has ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CancelCaptureOrderResponse: _TypeAlias = CancelCaptureOrderResponse  # noqa: Y015
 
 @_typing.final
 class HeartbeatRequest(_message.Message):
@@ -316,23 +693,50 @@ class HeartbeatRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ProgressEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___NodeProgress: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___NodeProgress | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     STATUS_FIELD_NUMBER: _builtins.int
     STOPPING_FIELD_NUMBER: _builtins.int
+    PROGRESS_FIELD_NUMBER: _builtins.int
     stopping: _builtins.bool
     """Whether this is its last report."""
     @_builtins.property
     def status(self) -> Global___NodeStatus:
         """Its state."""
 
+    @_builtins.property
+    def progress(self) -> _containers.MessageMap[_builtins.str, Global___NodeProgress]:
+        """How far each of its orders has come, by the order's identifier."""
+
     def __init__(
         self,
         *,
         status: Global___NodeStatus | None = ...,
         stopping: _builtins.bool = ...,
+        progress: _abc.Mapping[_builtins.str, Global___NodeProgress] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status", "stopping", b"stopping"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["progress", b"progress", "status", b"status", "stopping", b"stopping"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -350,7 +754,7 @@ class HeartbeatResponse(_message.Message):
     """Whether a device check has work for it, which CheckAgentService hands out."""
     @_builtins.property
     def orders(self) -> _containers.RepeatedCompositeFieldContainer[Global___CaptureOrder]:
-        """At most one for each of its jobs. An order is repeated until it lapses."""
+        """At most one for each of its jobs. An order is repeated until it ends, with only this node in its `nodes`."""
 
     def __init__(
         self,

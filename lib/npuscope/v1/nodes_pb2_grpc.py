@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class NodeServiceStub:
-    """The parser's view of the collectors.
+    """The collectors, and the orders to profile their jobs.
     """
 
     def __init__(self, channel):
@@ -45,10 +45,25 @@ class NodeServiceStub:
                 request_serializer=npuscope_dot_v1_dot_nodes__pb2.OrderCaptureRequest.SerializeToString,
                 response_deserializer=npuscope_dot_v1_dot_nodes__pb2.OrderCaptureResponse.FromString,
                 _registered_method=True)
+        self.GetCaptureOrder = channel.unary_unary(
+                '/npuscope.v1.NodeService/GetCaptureOrder',
+                request_serializer=npuscope_dot_v1_dot_nodes__pb2.GetCaptureOrderRequest.SerializeToString,
+                response_deserializer=npuscope_dot_v1_dot_nodes__pb2.GetCaptureOrderResponse.FromString,
+                _registered_method=True)
+        self.ListCaptureOrders = channel.unary_unary(
+                '/npuscope.v1.NodeService/ListCaptureOrders',
+                request_serializer=npuscope_dot_v1_dot_nodes__pb2.ListCaptureOrdersRequest.SerializeToString,
+                response_deserializer=npuscope_dot_v1_dot_nodes__pb2.ListCaptureOrdersResponse.FromString,
+                _registered_method=True)
+        self.CancelCaptureOrder = channel.unary_unary(
+                '/npuscope.v1.NodeService/CancelCaptureOrder',
+                request_serializer=npuscope_dot_v1_dot_nodes__pb2.CancelCaptureOrderRequest.SerializeToString,
+                response_deserializer=npuscope_dot_v1_dot_nodes__pb2.CancelCaptureOrderResponse.FromString,
+                _registered_method=True)
 
 
 class NodeServiceServicer:
-    """The parser's view of the collectors.
+    """The collectors, and the orders to profile their jobs.
     """
 
     def ListNodes(self, request, context):
@@ -60,6 +75,27 @@ class NodeServiceServicer:
 
     def OrderCapture(self, request, context):
         """Has a job's collectors start its profiler.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCaptureOrder(self, request, context):
+        """Tells how far an order has come, on each node.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCaptureOrders(self, request, context):
+        """Lists the last week's orders, the newest first, without their nodes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelCaptureOrder(self, request, context):
+        """Ends an order. Ranks that have read it still record, and their captures still join the run.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -78,6 +114,21 @@ def add_NodeServiceServicer_to_server(servicer, server):
                     request_deserializer=npuscope_dot_v1_dot_nodes__pb2.OrderCaptureRequest.FromString,
                     response_serializer=npuscope_dot_v1_dot_nodes__pb2.OrderCaptureResponse.SerializeToString,
             ),
+            'GetCaptureOrder': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCaptureOrder,
+                    request_deserializer=npuscope_dot_v1_dot_nodes__pb2.GetCaptureOrderRequest.FromString,
+                    response_serializer=npuscope_dot_v1_dot_nodes__pb2.GetCaptureOrderResponse.SerializeToString,
+            ),
+            'ListCaptureOrders': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCaptureOrders,
+                    request_deserializer=npuscope_dot_v1_dot_nodes__pb2.ListCaptureOrdersRequest.FromString,
+                    response_serializer=npuscope_dot_v1_dot_nodes__pb2.ListCaptureOrdersResponse.SerializeToString,
+            ),
+            'CancelCaptureOrder': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelCaptureOrder,
+                    request_deserializer=npuscope_dot_v1_dot_nodes__pb2.CancelCaptureOrderRequest.FromString,
+                    response_serializer=npuscope_dot_v1_dot_nodes__pb2.CancelCaptureOrderResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'npuscope.v1.NodeService', rpc_method_handlers)
@@ -87,7 +138,7 @@ def add_NodeServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class NodeService:
-    """The parser's view of the collectors.
+    """The collectors, and the orders to profile their jobs.
     """
 
     @staticmethod
@@ -134,6 +185,87 @@ class NodeService:
             '/npuscope.v1.NodeService/OrderCapture',
             npuscope_dot_v1_dot_nodes__pb2.OrderCaptureRequest.SerializeToString,
             npuscope_dot_v1_dot_nodes__pb2.OrderCaptureResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCaptureOrder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/npuscope.v1.NodeService/GetCaptureOrder',
+            npuscope_dot_v1_dot_nodes__pb2.GetCaptureOrderRequest.SerializeToString,
+            npuscope_dot_v1_dot_nodes__pb2.GetCaptureOrderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCaptureOrders(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/npuscope.v1.NodeService/ListCaptureOrders',
+            npuscope_dot_v1_dot_nodes__pb2.ListCaptureOrdersRequest.SerializeToString,
+            npuscope_dot_v1_dot_nodes__pb2.ListCaptureOrdersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelCaptureOrder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/npuscope.v1.NodeService/CancelCaptureOrder',
+            npuscope_dot_v1_dot_nodes__pb2.CancelCaptureOrderRequest.SerializeToString,
+            npuscope_dot_v1_dot_nodes__pb2.CancelCaptureOrderResponse.FromString,
             options,
             channel_credentials,
             insecure,

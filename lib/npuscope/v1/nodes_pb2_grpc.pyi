@@ -13,16 +13,22 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class NodeServiceStub:
-    """The parser's view of the collectors."""
+    """The collectors, and the orders to profile their jobs."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     ListNodes: _grpc.UnaryUnaryMultiCallable[_nodes_pb2.ListNodesRequest, _nodes_pb2.ListNodesResponse]
     """Lists collectors by name."""
     OrderCapture: _grpc.UnaryUnaryMultiCallable[_nodes_pb2.OrderCaptureRequest, _nodes_pb2.OrderCaptureResponse]
     """Has a job's collectors start its profiler."""
+    GetCaptureOrder: _grpc.UnaryUnaryMultiCallable[_nodes_pb2.GetCaptureOrderRequest, _nodes_pb2.GetCaptureOrderResponse]
+    """Tells how far an order has come, on each node."""
+    ListCaptureOrders: _grpc.UnaryUnaryMultiCallable[_nodes_pb2.ListCaptureOrdersRequest, _nodes_pb2.ListCaptureOrdersResponse]
+    """Lists the last week's orders, the newest first, without their nodes."""
+    CancelCaptureOrder: _grpc.UnaryUnaryMultiCallable[_nodes_pb2.CancelCaptureOrderRequest, _nodes_pb2.CancelCaptureOrderResponse]
+    """Ends an order. Ranks that have read it still record, and their captures still join the run."""
 
 class NodeServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The parser's view of the collectors."""
+    """The collectors, and the orders to profile their jobs."""
 
     @_abc_1.abstractmethod
     def ListNodes(
@@ -39,6 +45,30 @@ class NodeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _nodes_pb2.OrderCaptureResponse:
         """Has a job's collectors start its profiler."""
+
+    @_abc_1.abstractmethod
+    def GetCaptureOrder(
+        self,
+        request: _nodes_pb2.GetCaptureOrderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nodes_pb2.GetCaptureOrderResponse:
+        """Tells how far an order has come, on each node."""
+
+    @_abc_1.abstractmethod
+    def ListCaptureOrders(
+        self,
+        request: _nodes_pb2.ListCaptureOrdersRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nodes_pb2.ListCaptureOrdersResponse:
+        """Lists the last week's orders, the newest first, without their nodes."""
+
+    @_abc_1.abstractmethod
+    def CancelCaptureOrder(
+        self,
+        request: _nodes_pb2.CancelCaptureOrderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nodes_pb2.CancelCaptureOrderResponse:
+        """Ends an order. Ranks that have read it still record, and their captures still join the run."""
 
 def add_NodeServiceServicer_to_server(servicer: NodeServiceServicer, server: _grpc.Server) -> None: ...
 

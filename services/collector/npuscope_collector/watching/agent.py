@@ -1,6 +1,5 @@
 """The collector as a service: it watches, reports to the parser, and passes orders on to jobs."""
 
-import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,14 +14,15 @@ from npuscope.v1 import nodes_pb2 as api
 from npuscope_collector.settings import CollectorSettings
 from npuscope_collector.shipping import Shipper
 from npuscope_collector.watching.ledger import Ledger
+from npuscope_collector.watching.orders import Orders
 from npuscope_collector.watching.profiler_config import Jobs
 from npuscope_collector.watching.watcher import Watcher
-
-logger = logging.getLogger(__name__)
 
 _HEARTBEAT_DEADLINE_S = 10
 _LONGEST_HEARTBEAT_INTERVAL_S = 15
 _FAREWELL_DEADLINE_S = 2
+# How long a stage of an order may take before a reason is offered.
+_PATIENCE_HEARTBEATS = 5
 _VERSION = version("npuscope")
 
 
@@ -33,16 +33,16 @@ def running_collector(
     stopping = threading.Event()
     shipper = Shipper(client, patience_s=None, bytes_per_s=settings.bytes_per_s, stopping=stopping)
     watcher = Watcher(settings, shipper, ledger)
-    agent = _Agent(client, settings, watcher, jobs, check_waiting)
-    handlers = {"GetStatus": lambda _: api.GetStatusResponse(status=agent.status())}
     heartbeat_interval_s = min(settings.interval_s, _LONGEST_HEARTBEAT_INTERVAL_S)
+    orders = Orders(jobs, settings.folders[0], _PATIENCE_HEARTBEATS * heartbeat_interval_s) if jobs else None
+    agent = _Agent(client, settings, watcher, orders, check_waiting)
+    handlers = {"GetStatus": lambda _: api.GetStatusResponse(status=agent.status())}
     with repeating(watcher.look_if_due, settings.interval_s), repeating(agent.report, heartbeat_interval_s):
         try:
             yield Service(api.DESCRIPTOR.services_by_name["CollectorService"], handlers)
         finally:
             stopping.set()
-    with suppress(NpuscopeError):
-        client.agent.Heartbeat(api.HeartbeatRequest(status=agent.status(), stopping=True), timeout=_FAREWELL_DEADLINE_S)
+    agent.leave()
 
 
 class _Agent:
@@ -51,25 +51,21 @@ class _Agent:
         client: Client,
         settings: CollectorSettings,
         watcher: Watcher,
-        jobs: Jobs | None,
+        orders: Orders | None,
         check_waiting: threading.Event,
     ) -> None:
         self._client = client
         self._settings = settings
         self._watcher = watcher
-        self._jobs = jobs
+        self._orders = orders
         self._check_waiting = check_waiting
-        self._acted_on: dict[str, api.NodeJob] = {}
 
     def status(self) -> api.NodeStatus:
         return api.NodeStatus(
             name=self._settings.node,
             version=_VERSION,
             folders=map(as_text, self._settings.folders),
-            jobs=[
-                self._acted_on.get(name, api.NodeJob(name=name))
-                for name in (self._jobs.configs() if self._jobs else ())
-            ],
+            jobs=self._orders.jobs() if self._orders else (),
             devices=map(str, self._settings.devices),
             pending_count=self._watcher.pending_count,
             shipped_count=self._watcher.shipped_count,
@@ -77,24 +73,27 @@ class _Agent:
         )
 
     def report(self) -> None:
-        answer = self._client.agent.Heartbeat(api.HeartbeatRequest(status=self.status()), timeout=_HEARTBEAT_DEADLINE_S)
+        if self._orders:
+            self._orders.look()
+        try:
+            answer = self._heartbeat(_HEARTBEAT_DEADLINE_S)
+        except NpuscopeError:
+            if self._orders:
+                self._orders.drop_lapsed()
+            raise
         if answer.check_waiting:
             self._check_waiting.set()
-        for order in answer.orders:
-            earlier = self._acted_on.get(order.job)
-            if not earlier or earlier.ordered_run != order.run:
-                self._act_on(order)
-
-    def _act_on(self, order: api.CaptureOrder) -> None:
-        if not (self._jobs and (config := self._jobs.configs().get(order.job))):
-            return
-        job = api.NodeJob(name=order.job, ordered_run=order.run)
-        try:
-            self._jobs.pass_on(order, config)
-        except OSError as error:
-            job.error = as_text(f"cannot write {config}: {error.strerror}")
-            logger.error("order not passed on", extra={"job": order.job, "run": order.run, "error": job.error})
-        else:
-            logger.info("order passed on", extra={"job": order.job, "run": order.run})
+        if self._orders and self._orders.follow(answer.orders):
             self._watcher.expect_captures()
-        self._acted_on[order.job] = job
+
+    def leave(self) -> None:
+        """It may never come back, so it leaves no order in a job's config."""
+        if self._orders:
+            self._orders.restore_configs()
+        with suppress(NpuscopeError):
+            self._heartbeat(_FAREWELL_DEADLINE_S, stopping=True)
+
+    def _heartbeat(self, deadline_s: float, *, stopping: bool = False) -> api.HeartbeatResponse:
+        progress = self._orders.progress() if self._orders else {}
+        request = api.HeartbeatRequest(status=self.status(), progress=progress, stopping=stopping)
+        return self._client.agent.Heartbeat(request, timeout=deadline_s)

@@ -1,1 +1,1 @@
-"""What the parser knows of the collectors, and what it asks of them."""
+"""The collectors, as their heartbeats describe them."""

@@ -1,0 +1,1 @@
+"""Orders to profile a job: placing them, and following each to its end."""
