@@ -1,5 +1,4 @@
 import sys
-from contextlib import ExitStack, closing
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -13,15 +12,15 @@ from tests.support.waiting import wait_for
 QUICK = ("--interval", "100ms", "--quiet-period", "100ms")
 
 
-def test_a_capture_on_demand_diagnoses_a_job_on_two_nodes(start, npuscope, tmp_path):
+def test_a_capture_on_demand_diagnoses_a_job_on_two_nodes(start, npuscope, tmp_path, request):
     server = start("serve", "all", "--listen", "127.0.0.1:0", "--data-dir", tmp_path / "server").address
-    with ExitStack() as stack, Client.connect(server) as client:
+    with Client.connect(server) as client:
         collectors = []
         for name, ranks in {"a": (0, 1), "b": (2, 3)}.items():
             home = tmp_path / name
             (home / "captures").mkdir(parents=True)
             job = [sys.executable, stand_in_job.__file__, home / "configs" / "llama", *ranks]
-            stack.enter_context(closing(Process(job, home / "job.log")))
+            request.addfinalizer(Process(job, home / "job.log").close)
             options = ("--server", server, "--node", name, "--config-dir", home / "configs", "--data-dir", home)
             collectors.append(start("collect", home / "captures", *options, *QUICK))
         wait_for(lambda: sum(len(node.status.jobs) for node in client.collectors()) == 2)

@@ -21,6 +21,7 @@ from npuscope_collector.parts import open_within
 
 _NAME = re.compile(r"(monitor_)?dp_(.+)_[0-9]+_rank_-?[0-9]+\.log")
 _LINE = re.compile(r"^([0-9-]{10} [0-9:]{8},[0-9]{3}) (.*)", re.MULTILINE)
+_LAUNCHED = re.compile(r"shared memory is (created|connected)")
 _MONITOR_DONE = "Dynamic profiler process done"
 # torch_npu starts a new file at 200 KiB.
 _LARGEST_BYTES = 256 << 10
@@ -87,8 +88,9 @@ def read_job_logs(config_folder: Path) -> JobLogs:
     openness = {log: log.is_open() for log in found}
     alive = [log for log, is_open in openness.items() if is_open is not False]
     monitors = [log for log in alive if log.is_monitors]
-    has_ended = bool(found) and not any(openness.values()) and (not alive or _has_said_done(monitors))
-    return JobLogs([log for log in alive if not log.is_monitors], monitors, has_ended)
+    ranks = [log for log in alive if not log.is_monitors]
+    has_ended = bool(found) and not any(openness.values()) and (not alive or _has_said_done(monitors, ranks))
+    return JobLogs(ranks, monitors, has_ended)
 
 
 def _find_logs(folder: Path) -> list[Log]:
@@ -101,10 +103,11 @@ def _find_logs(folder: Path) -> list[Log]:
     return [log for log in logs if log.host == own_host] or logs
 
 
-def _has_said_done(monitors: list[Log]) -> bool:
-    """A job that is killed does not say so."""
+def _has_said_done(monitors: list[Log], ranks: list[Log]) -> bool:
+    """A job that is killed does not say so. A container's next launch may have the same ids, and so the same logs."""
     with suppress(OSError):
-        return bool(monitors) and _MONITOR_DONE in max(monitors, key=_changed_ns).text().rpartition("\n")[2]
+        if monitors and _MONITOR_DONE in (newest := max(monitors, key=_changed_ns)).text().rpartition("\n")[2]:
+            return not any(_LAUNCHED.search(log.text(_changed_ns(newest))) for log in ranks)
     return False
 
 
