@@ -27,6 +27,12 @@ _MOST_LINES_ABOVE_HEADER = 20
 _LONGEST_HEADER = 2**22
 _MISSING = pa.array(["", "N/A", "n/a", "NA", "nan", "NaN", "None"])
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+# With what separates the groups. 8,868 alone is left as it is, since its comma can be a decimal mark.
+_GROUPED_NUMBERS = {
+    r"^\d{1,3}((,\d{3})+\.\d+|(,\d{3}){2,})$": ",",
+    r"^\d{1,3}((\.\d{3})+,\d+|(\.\d{3}){2,})$": r"\.",
+    r"^\d{1,3}(\pZ\d{3})+([.,]\d+)?$": r"\pZ",
+}
 # As microseconds, it still fits 64 bits of nanoseconds.
 _LARGEST_NUMBER = 9e15
 _TOTAL = re.compile(r"\W*((grand |sub)?totals?|合计|总计|汇总|总和)\W*", re.IGNORECASE)
@@ -223,9 +229,18 @@ def _convert(text: pa.Array, field: Field, layout: Layout) -> tuple[pa.Array, li
     try:
         return field.convert(numbers), []
     except pa.ArrowInvalid:
+        numbers = _without_grouping(text, numbers)
         values = pc.if_else(pc.match_substring_regex(numbers, _NUMBER), numbers, "inf").cast(pa.float64())
         is_number = pc.less(pc.abs(values), _LARGEST_NUMBER)
         return field.convert(pc.if_else(is_number, numbers, _NULL_TEXT)), text.filter(pc.invert(is_number)).to_pylist()
+
+
+def _without_grouping(text: pa.Array, numbers: pa.Array) -> pa.Array:
+    """`numbers`, with those that `text` writes in groups of three digits made plain."""
+    for pattern, separator in _GROUPED_NUMBERS.items():
+        plain = pc.replace_substring(pc.replace_substring_regex(text, separator, ""), ",", ".")
+        numbers = pc.if_else(pc.match_substring_regex(text, pattern), plain, numbers)
+    return numbers
 
 
 def _is_rounded(text: pa.Array, times_ns: pa.Array) -> bool:

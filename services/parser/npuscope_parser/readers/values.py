@@ -68,7 +68,7 @@ def without_line_breaks(text: str) -> str:
 
 def count_or_none(value: object) -> int | None:
     """A rank, size or count from JSON, where it can be a number, its text, empty or -1."""
-    return int(text) if (text := str(value).strip()).isdecimal() else None
+    return int(text) if (text := str(value).strip().removesuffix(".0")).isdecimal() else None
 
 
 @lru_cache(maxsize=1024)

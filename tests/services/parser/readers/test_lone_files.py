@@ -40,6 +40,17 @@ def test_sums_without_a_label_are_named_and_cost_nothing(tmp_path, load):
     assert breakdown(run) == pytest.approx((0.4, 0, 0.098))
 
 
+@pytest.mark.parametrize("text", ["1,234.5", "1.234,5", "1 234,5", "1\N{NARROW NO-BREAK SPACE}234.5"])
+def test_a_number_with_grouped_digits_is_read(tmp_path, load, text):
+    run = load(write_kernels(tmp_path, durations={COUNT - 1: f'"{text}"'}))
+    assert (rows(run, "kernels", "max(duration_ns)"), run.problems) == ([(1_234_500,)], [])
+
+
+def test_a_comma_that_can_be_either_mark_is_not_guessed(tmp_path, load):
+    run = load(write_kernels(tmp_path, durations={COUNT - 1: '"1,234"'}))
+    assert "'1,234' under Duration(us), where a number belongs" in problems(run)["kernels.csv"]
+
+
 def test_a_kernel_that_outlasts_those_after_it_on_its_stream_is_left_out(tmp_path, load):
     run = load(write_kernels(tmp_path, durations={3: 2_000_000}))
     assert "impossible duration_ns (2000000000)" in problems(run)["kernels.csv"]

@@ -11,7 +11,7 @@ from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS
 from npuscope_parser.readers.assembly.reading import read_captures
 from npuscope_parser.readers.trace.damage import salvage
-from tests.support.exports import breakdown, problems
+from tests.support.exports import breakdown, problems, rows
 
 COUNT = 6
 DIALECTS = pytest.mark.parametrize("dialect", ["ascend", "kineto"])
@@ -84,6 +84,14 @@ def test_events_that_a_fault_does_not_touch_are_saved(data):
     saved, losses = salvage(damaged, 0)
     assert saved == [event.decode() for event in events if event in damaged]
     assert losses
+
+
+@pytest.mark.parametrize("fault", [rb'"traceName": "C:\Users", ', b"// Monday\n", b"\0\xff"])
+def test_a_fault_beside_the_events_costs_neither_rank_nor_base_time(tmp_path, load, fault):
+    path = write(tmp_path, "kineto", b",".join(events_of("kineto")))
+    job, base = b'"distributedInfo": {"rank": 3.0}, ', b'"baseTimeNanoseconds": 1750000000000000000}'
+    path.write_bytes(b"{" + fault + job + path.read_bytes()[1:-1] + b", " + fault + base)
+    assert rows(load(path), "kernels", "rank, min(start_ns)", "true GROUP BY rank") == [(3, 1750000000 * 10**9)]
 
 
 def launch(n, name="cudaLaunchKernel"):

@@ -43,7 +43,9 @@ def read(source: Source) -> Reading:
                 "transit_ns": scaled_number(times["Transit Time(ms)"], NS_PER_MS),
                 "wait_ns": scaled_number(times["Wait Time(ms)"], NS_PER_MS),
                 "synchronization_ns": scaled_number(times["Synchronization Time(ms)"], NS_PER_MS),
-                "size_bytes": scaled_number(sum(link["Transit Size(MB)"] for link in traffic.values()), BYTES_PER_MB),
+                "size_bytes": scaled_number(
+                    sum(float(link["Transit Size(MB)"]) for link in traffic.values()), BYTES_PER_MB
+                ),
             }
         )
         sizes += [
@@ -52,7 +54,7 @@ def read(source: Source) -> Reading:
                 "op_start_ns": start_ns,
                 "transport": transport,
                 "packet_bytes": scaled_number(megabytes, BYTES_PER_MB),
-                "packet_count": count,
+                "packet_count": int(count),
                 "duration_ns": scaled_number(milliseconds, NS_PER_MS),
             }
             for transport, link in traffic.items()

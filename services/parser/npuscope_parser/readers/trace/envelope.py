@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,14 @@ MOST_EVENT_BYTES = 16 * 2**20
 
 _WINDOWS = (2**15, MOST_EVENT_BYTES)
 _MOST_OBJECTS_AFTER_EVENTS = 200
+_HEADER_KEYS = (
+    "schemaVersion",
+    "deviceProperties",
+    "computeProperties",
+    "distributedInfo",
+    "baseTimeNanoseconds",
+    "host_name",
+)
 _DECODER = json.JSONDecoder(strict=False)
 _BARE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
 _WRAPPED = re.compile(rb'"traceEvents"\s*:\s*\[')
@@ -25,7 +34,7 @@ class Envelope:
     path: Path
     # The bytes after the array's opening bracket, up to the end of its last whole event.
     events: range
-    # What the trace says beside its events.
+    # What Kineto says before and after its events.
     header: dict[str, Any]
     # The start of the trace.
     head: bytes
@@ -39,9 +48,7 @@ def open_envelope(path: Path) -> Envelope:
     events_end, rest = _find_last_event(path, opening.end())
     closing, header = _CLOSING.match(rest), {}
     if opening.re is _WRAPPED:
-        trailer = rest[closing.end() :].encode("latin-1") if closing else b""
-        before = head[: opening.end()] + b"]"
-        header = _json_object(before + trailer) or _json_object(before + b"}")
+        header = _header((head[: opening.end()] + rest.encode("latin-1")).decode(errors="replace"))
     return Envelope(
         path,
         range(opening.end(), events_end),
@@ -92,9 +99,11 @@ def _find_last_event(path: Path, events_start: int) -> tuple[int, str]:
     raise InvalidInputError("it holds no whole event")
 
 
-def _json_object(text: bytes) -> dict[str, Any]:
-    """Empty if it is not valid, as when the file ends inside its last lines."""
-    try:
-        return dict(json.loads(text.decode("utf-8-sig", errors="replace"), strict=False))
-    except ValueError:
-        return {}
+def _header(text: str) -> dict[str, Any]:
+    """Each value is decoded on its own, so that a fault elsewhere cannot cost the rank or the base time."""
+    header = {}
+    for key in _HEADER_KEYS:
+        if found := re.search(rf'"{key}"\s*:\s*', text):
+            with suppress(ValueError, RecursionError):
+                header[key], _ = _DECODER.raw_decode(text, found.end())
+    return header

@@ -23,7 +23,7 @@ from npuscope_parser.readers.trace.events import DAMAGED, TIMED, Dialect, Events
 from npuscope_parser.readers.trace.nccl import read_communication
 from npuscope_parser.readers.values import choose_device, count_or_none
 
-_HEADER_KEYS = ("schemaVersion", "deviceProperties", "computeProperties", "distributedInfo")
+_OWN_KEYS = ("schemaVersion", "deviceProperties", "computeProperties", "distributedInfo")
 _SIGNATURE = re.compile(rb'"External id"', re.IGNORECASE)
 _WORK_ARGS = ("Call stack", "Input Dims", "Input type", "device", "stream", "correlation")
 _COLLECTIVE_ARGS = ("Collective name", "Seq", "dtype", "In msg nelems", "Dst Rank", "Src Rank")
@@ -85,7 +85,7 @@ DIALECT = Dialect(
 
 
 def wrote(envelope: Envelope) -> bool:
-    return any(key in envelope.header for key in _HEADER_KEYS) or bool(_SIGNATURE.search(envelope.head))
+    return any(key in envelope.header for key in _OWN_KEYS) or bool(_SIGNATURE.search(envelope.head))
 
 
 def interpret(events: Events, losses: Sequence[Loss], header: Mapping[str, Any], source: Source) -> Reading:
