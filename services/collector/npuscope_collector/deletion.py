@@ -62,10 +62,12 @@ def _delete(search: Search, going: Sequence[Capture], staying: Sequence[Capture]
     for path in paths:
         with _opened(root, path.parent) as descriptor:
             os.unlink(path.name, dir_fd=descriptor)
-    for path in [*(folder / name for name in folders), *([folder] if _is_named_by_profiler(root, folder) else [])]:
-        # One that holds anything else stays.
-        with suppress(OSError), _opened(root, path.parent) as descriptor:
-            os.rmdir(path.name, dir_fd=descriptor)
+    emptied = {parent for path in paths for parent in path.parents if parent != folder}
+    for name in [*folders, ""]:
+        if (path := folder / name) in emptied or _lies_in_profilers_folder(root, folder, name):
+            # One that holds anything else stays.
+            with suppress(OSError), _opened(root, path.parent) as descriptor:
+                os.rmdir(path.name, dir_fd=descriptor)
     logger.info("deleted", extra={"path": str(folder), "captures": len(going)})
 
 
@@ -82,16 +84,13 @@ def _files_to_delete(root: Path, going: Sequence[Capture], staying: Sequence[Cap
         raise InvalidInputError(f"it shares files with {staying[0].label}, which is not stored yet")
     if kept := [name for name in superseded if not is_profilers(name)]:
         raise InvalidInputError(f"{kept[0]} was not shipped, may be the user's own, and would pass for the capture")
-    by_products = [
-        name
-        for name in others
-        if is_profilers(name) and (_is_named_by_profiler(root, folder) or name.startswith("PROF_"))
-    ]
+    by_products = [name for name in others if is_profilers(name) and _lies_in_profilers_folder(root, folder, name)]
     return [*superseded, *sorted(shipped), *([] if staying else by_products)]
 
 
-def _is_named_by_profiler(root: Path, folder: Path) -> bool:
-    return folder != root and bool(PROFILER_FOLDER.fullmatch(folder.name))
+def _lies_in_profilers_folder(root: Path, folder: Path, name: str) -> bool:
+    """Whether the profiler named the capture's folder, or the part of it that `name` is in."""
+    return name.startswith("PROF_") or (folder != root and bool(PROFILER_FOLDER.fullmatch(folder.name)))
 
 
 @contextmanager

@@ -52,6 +52,12 @@ def test_a_users_files_stay_wherever_they_lie(exported, folder_name):
     assert find_captures(folder.parent, follow_links=False).captures == []
 
 
+def test_a_users_empty_folder_stays_though_the_profiler_uses_its_name_too(exported):
+    (exported / "logs").mkdir()
+    assert delete_all(exported.parent) == {}
+    assert (exported / "logs").is_dir()
+
+
 def test_a_capture_that_rsync_is_writing_is_neither_shipped_nor_deleted(parser, watch, job):
     keep_ranks(job, 0)
     trace = capture_folder(job, 0) / OUTPUT / "trace_view.json"
