@@ -5,6 +5,7 @@ Events are told apart by their arguments wherever possible, as a trace that is c
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,7 @@ from npuscope_parser.columns import (
 from npuscope_parser.readers.clock import chip_clock
 from npuscope_parser.readers.reader import Reading, Source
 from npuscope_parser.readers.trace.damage import Loss
+from npuscope_parser.readers.trace.envelope import Envelope
 from npuscope_parser.readers.trace.events import DAMAGED, TIMED, Dialect, Events
 from npuscope_parser.readers.trace.iterations import iteration_tables
 from npuscope_parser.readers.values import (
@@ -50,8 +52,9 @@ _NO_KERNEL = rf"^[A-Z_ ]+$|^hcom_|{_HCCL_TASK}"
 
 _TEXT_ARGS = ("name", "labels", "Call stack", "Input Dims", "Input type", "Task Type")
 _TRAFFIC_ARGS = ("dst rank", "transport type", "link type", "data_type", "alg_type")
+_RUNTIME_FLOWS = "WHEN 'HostToDevice' THEN 'runtime_flow'"
 
-DIALECT = Dialect(
+_FULL_DIALECT = Dialect(
     {
         **dict.fromkeys(("ph", "name", "cat", "ts", "id"), "VARCHAR"),
         "dur": "DOUBLE",
@@ -65,7 +68,7 @@ DIALECT = Dialect(
             "MHz": "DOUBLE",
         },
     },
-    """
+    f"""
     SELECT
         sort, ph, name, cat, ts, id, pid, tid, try_cast(round(dur * 1000) AS BIGINT) AS duration_ns,
         coalesce(args.name, args.labels) AS label, args."Call stack" AS stack,
@@ -81,8 +84,7 @@ DIALECT = Dialect(
                 WHEN ph = 'M' THEN CASE WHEN NOT ends_with(name, '_sort_index') THEN 'metadata' END
                 WHEN ph = 'X' AND (ts IS NULL OR dur IS NULL OR abs(dur) > 9e15 OR name IS NULL) THEN 'damaged'
                 WHEN ts IS NULL THEN NULL
-                WHEN ph IN ('s', 'f')
-                    THEN CASE cat WHEN 'async_npu' THEN 'flow' WHEN 'HostToDevice' THEN 'runtime_flow' END
+                WHEN ph IN ('s', 'f') THEN CASE cat WHEN 'async_npu' THEN 'flow' {_RUNTIME_FLOWS} END
                 WHEN ph IS DISTINCT FROM 'X' THEN NULL
                 WHEN cat IN ('cpu_op', 'python_function', 'enqueue', 'dequeue', 'GC') THEN 'framework'
                 WHEN args."dst rank" IS NOT NULL THEN 'comm_task'
@@ -102,6 +104,14 @@ DIALECT = Dialect(
         "frequency": ("start_ns", "name", "pid", "clock_mhz"),
     },
 )
+
+# Skips the runtime's flows, which take time to read and count only where a framework has recorded none.
+DIALECT = replace(_FULL_DIALECT, query=_FULL_DIALECT.query.replace(_RUNTIME_FLOWS, ""))
+_FRAMEWORK_EVENT = re.compile(rb'"(cpu_op|python_function|async_npu)"')
+
+
+def dialect_of(envelope: Envelope) -> Dialect:
+    return DIALECT if _FRAMEWORK_EVENT.search(envelope.head) else _FULL_DIALECT
 
 
 def interpret(events: Events, losses: Sequence[Loss], source: Source) -> Reading:

@@ -32,7 +32,7 @@ def read(source: Source) -> Reading:
     for path in source.paths:
         envelope = open_envelope(path)
         is_kineto = kineto.wrote(envelope)
-        dialect = kineto.DIALECT if is_kineto else ascend.DIALECT
+        dialect = kineto.DIALECT if is_kineto else ascend.dialect_of(envelope)
         if lost := read_events(envelope, dialect, source.threads, batches):
             problems.append((path, _MALFORMED.format(lost[0].offset, len(lost))))
             losses += lost
