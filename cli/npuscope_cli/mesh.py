@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -66,13 +66,25 @@ def open_mesh(
     elif tuner or advisor:
         raise InvalidInputError("--tuner and --advisor need --server, the parser's address")
     else:
-        from npuscope_parser.head_start import HeadStart
+        with ExitStack() as stack:
+            yield _local_mesh(stack, data_dir, for_path, must_exist)
 
-        with closing(HeadStart(for_path)) if for_path else nullcontext() as head_start:
-            from npuscope_cli.serving.readers import advisor_side, tuner_side
-            from npuscope_parser.local import ingest
-            from npuscope_parser.service import parser_service
 
-            with closing(open_store(data_dir, must_exist=must_exist)) as store:
-                client = Client.in_process([parser_service(store), *tuner_side(store), *advisor_side(store)])
-                yield Mesh(client, partial(ingest, store, head_start=head_start))
+def _local_mesh(stack: ExitStack, data_dir: Path | None, for_path: Path | None, must_exist: bool) -> Mesh:
+    """Imports are most of a small analysis, so each stage starts before the next one's libraries are loaded."""
+    from npuscope_parser.parsing.prefetch import Prefetch
+
+    prefetch = stack.enter_context(closing(Prefetch(for_path))) if for_path else None
+    store = stack.enter_context(closing(open_store(data_dir, must_exist=must_exist)))
+    from npuscope_parser.local import LocalIngest
+
+    begun = {prefetch.path: stack.enter_context(closing(LocalIngest(store, prefetch)))} if prefetch else {}
+    from npuscope_cli.serving.readers import advisor_side, tuner_side
+    from npuscope_parser.service import parser_service
+
+    def ingest(path: Path, run_name: str | None, progress: Progress) -> Ingested:
+        if path not in begun:
+            begun[path] = stack.enter_context(closing(LocalIngest(store, stack.enter_context(closing(Prefetch(path))))))
+        return begun.pop(path).finish(run_name, progress)
+
+    return Mesh(Client.in_process([parser_service(store), *tuner_side(store), *advisor_side(store)]), ingest)

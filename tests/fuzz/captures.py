@@ -15,7 +15,7 @@ from npuscope.errors import NpuscopeError
 from npuscope.store.settings import StoreSettings
 from npuscope_cli.mesh import open_mesh
 from npuscope_cli.report import show_report
-from npuscope_parser.parse import load_libraries, parse_captures
+from npuscope_parser.parse import CaptureToParse, load_libraries, parse_captures
 from npuscope_simulator import Job, simulate
 from tests.fuzz.edits import damaged, renumbered, spliced
 
@@ -72,7 +72,7 @@ def attempts(seeds, work):
             return
         with suppress(NpuscopeError):
             for capture in find_captures(job).captures:
-                json.dumps(parse_captures([("0" * 64, capture)], settings)[0].database_rows)
+                json.dumps(parse_captures([CaptureToParse("0" * 64, capture, "captures/0")], settings)[0].database_rows)
 
     return attempt
 

@@ -5,15 +5,15 @@ import uuid
 import pyarrow as pa
 
 from npuscope.groups import encode_members
-from npuscope.store.files import scratch_folder
+from npuscope.store.files import new_folder, scratch_folder
 from npuscope.tables import all_tables
 from npuscope.tables.job import PROBLEMS, RANKS
 from npuscope_parser.derive.pipeline import derive_all
 from npuscope_parser.parse import store_tables
 from npuscope_parser.readers.assembly import CaptureData
 from npuscope_parser.storing import scopes
-from npuscope_parser.storing.placement import place_uploads
-from npuscope_parser.storing.records import Upload, add_uploads, record_captures
+from npuscope_parser.storing.placement import Upload, place
+from npuscope_parser.storing.records import record_captures
 
 US = 1_000
 MS = 1_000_000
@@ -27,15 +27,19 @@ def plant(store, captures, name=None):
     Rows are a list of dicts, a dict of columns or an Arrow table, and need no `rank`. Give a capture the tables that a
     reader would; the rest is derived. `ranks` may hold one row of facts, such as `world_size`.
     """
-    name = name or f"planted-{uuid.uuid4().hex[:12]}"
-    parsed = {rank: _parse(store, rank, tables) for rank, tables in captures.items()}
-    scope = scopes.of_name(name)
-    with store.database.writing() as connection:
-        record_captures(connection, list(parsed.values()))
-        add_uploads(connection, scope, [Upload(name, f"rank{rank}", parsed[rank].digest) for rank in parsed])
-        placed = place_uploads(connection, scope)
+    placed = store_planted(store, captures, scopes.of_name(name or f"planted-{uuid.uuid4().hex[:12]}"))
     assert len(placed) == 1, "the planted captures do not overlap in time or steps, so they form several runs"
     return store.open_run(placed[0].name)
+
+
+def store_planted(store, captures, scope):
+    """As `plant`, but returns however many runs the captures form."""
+    assert store.id
+    parsed = {rank: _parse(store, rank, tables) for rank, tables in captures.items()}
+    root = scopes.run_name(scope) or "planted"
+    with store.database.writing() as connection:
+        record_captures(connection, list(parsed.values()))
+        return place(connection, scope, [Upload(root, f"rank{rank}", parsed[rank].digest) for rank in parsed])
 
 
 def span(start_ms, end_ms, **columns):
@@ -59,7 +63,8 @@ def _parse(store, rank, given):
     assert derive_all([data]) == [None]
     data.tables[PROBLEMS] = PROBLEMS.of_rows([{"path": path, "message": text} for path, text in data.problems])
     with scratch_folder(store.settings) as scratch:
-        return store_tables(data, rank, uuid.uuid4().hex * 2, store.settings, scratch)
+        digest = uuid.uuid4().hex * 2
+        return store_tables(data, rank, digest, new_folder("captures", digest), store.settings, scratch)
 
 
 def _shaped(table, rows):

@@ -3,10 +3,10 @@
 import os
 import signal
 
-from npuscope_parser.receiving.tasks import parse_received
+from npuscope_parser.parsing.tasks import parse
 
 
 def parse_or_die(payload):
-    if any(file["path"] == "profiler_info_1.json" for capture in payload["captures"] for file in capture["files"]):
+    if any("profiler_info_1.json" in capture["paths"] for capture in payload["captures"]):
         os.kill(os.getpid(), signal.SIGKILL)
-    return parse_received(payload)
+    return parse(payload)

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,8 +28,7 @@ _alembic_version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version
 
 class Database:
     def __init__(self, settings: StoreSettings) -> None:
-        # Profiles hold host addresses and users' paths.
-        settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+        _make_private(settings)
         self._writer = threading.Lock()
         self._is_shared = settings.database_url is not None
         if settings.database_url:
@@ -130,6 +129,20 @@ def _stored_revision(connection: sa.Connection) -> str | None:
         return None
     revision: str | None = connection.scalar(sa.select(_alembic_version.c.version_num))
     return revision
+
+
+def _make_private(settings: StoreSettings) -> None:
+    """Profiles hold host addresses and users' paths. The data folder may be the user's own, so it keeps its mode."""
+    settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+    if not settings.database_url and not settings.sqlite_path.exists():
+        # SQLite gives its other files the mode of this one.
+        settings.sqlite_path.touch(mode=0o600)
+    folders = [settings.data_dir / name for name in ("files", "scratch", "cache")]
+    for path in (*folders, *settings.data_dir.glob(f"{settings.sqlite_path.name}*")):
+        # It may be absent, another user's, or on a read-only mount.
+        with suppress(OSError):
+            if (mode := path.stat().st_mode) & 0o077:
+                path.chmod(mode & 0o7700)
 
 
 def _create_sqlite_engine(path: Path) -> sa.Engine:

@@ -1,12 +1,13 @@
-"""The store's files. Each is written once, under a key such as `captures/<digest>/1/kernels.parquet`."""
+"""The store's files. Each is written once, under a key such as `captures/<digest>-<random>/kernels.parquet`."""
 
 import os
+import secrets
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from npuscope import scratch
 from npuscope.environment import require_cluster_extra
@@ -42,16 +43,18 @@ class LocalFiles:
         self._durable = durable
 
     def put(self, sources: Mapping[str, Path]) -> None:
-        folders = {Path(self._root.name, key).parent for key in sources}
+        # Each folder on the way, from the data folder down.
+        folders = sorted({folder for key in sources for folder in Path(self._root.name, key).parents})
         for folder in folders:
-            (self._root.parent / folder).mkdir(parents=True, exist_ok=True)
+            (self._root.parent / folder).mkdir(mode=0o700, exist_ok=True)
         for key, source in sources.items():
+            source.chmod(0o600)
             if self._durable:
                 _sync(source)
             source.replace(self._root / key)
         if self._durable:
-            # Any folder on the way may be new, made here or by another writer that has not synced it yet.
-            for folder in sorted(folders.union(*(each.parents for each in folders)), reverse=True):
+            # Any of them may be new, made here or by another writer that has not synced it yet.
+            for folder in reversed(folders):
                 _sync(self._root.parent / folder)
 
     def fetch(self, keys: Sequence[str]) -> list[Path]:
@@ -89,26 +92,23 @@ def open_files(settings: StoreSettings) -> Files:
     return LocalFiles(settings.data_dir / "files", durable=settings.durable)
 
 
+def scratch_root(settings: StoreSettings) -> Path:
+    return settings.data_dir / "scratch"
+
+
 def scratch_folder(settings: StoreSettings) -> AbstractContextManager[Path]:
     """A temporary folder on the store's own file system, so that `put` is a rename."""
-    return scratch.scratch_folder(settings.data_dir / "scratch")
+    return scratch.scratch_folder(scratch_root(settings))
 
 
-def capture_prefix(digest: str) -> str:
-    return f"captures/{digest}"
+def new_folder(kind: Literal["received", "captures", "merged"], name: str) -> str:
+    """A prefix that was never used before, so that no deletion under way, however slow, can reach it."""
+    return f"{kind}/{name}-{secrets.token_hex(4)}"
 
 
-def capture_key(digest: str, parser_version: int, table: str) -> str:
-    return f"{capture_prefix(digest)}/{parser_version}/{table}.parquet"
+def table_key(folder: str, table: str) -> str:
+    return f"{folder}/{table}.parquet"
 
 
-def bundle_key(digest: str, parser_version: int) -> str:
-    return f"{capture_prefix(digest)}/{parser_version}/compact.arrow"
-
-
-def merged_prefix(revision: str) -> str:
-    return f"merged/{revision}"
-
-
-def merged_key(revision: str, table: str) -> str:
-    return f"{merged_prefix(revision)}/{table}.parquet"
+def bundle_key(folder: str) -> str:
+    return f"{folder}/compact.arrow"

@@ -16,13 +16,14 @@ import pyarrow.compute as pc
 from npuscope import engine
 from npuscope.errors import NotFoundError
 from npuscope.groups import Group
-from npuscope.store.files import Files, bundle_key, capture_key, merged_key
+from npuscope.store.files import Files, bundle_key, table_key
 from npuscope.store.groups.membership import cover, group_members_table, join_groups
 from npuscope.store.groups.namesakes import find_namesakes, find_whole_keys, with_whole_keys
+from npuscope.store.scrubbing import kept_settings
 from npuscope.store.table_files import read_bundles
 from npuscope.tables import all_tables
 from npuscope.tables.communication import COMM_OPS
-from npuscope.tables.job import GROUPS, RANKS
+from npuscope.tables.job import GROUPS, RANKS, SETTINGS
 from npuscope.tables.schema import Home, Table
 from npuscope.tables.steps import STEPS
 from npuscope.v1.run_pb2 import Coverage, Problem
@@ -40,7 +41,8 @@ class StoredCapture:
     rank: int
     label: str
     digest: str
-    parser_version: int
+    # The prefix of its files in the store.
+    folder: str
     row_counts: Mapping[str, int]
 
     def count_rows(self, tables: Collection[Table]) -> int:
@@ -51,7 +53,10 @@ class StoredCapture:
 class RunData:
     name: str
     revision: str
-    is_merged: bool
+    # The prefix of its compact tables, once they have been merged.
+    merged_folder: str | None
+    # Whether more of its captures are expected.
+    is_arriving: bool
     # The readable captures, by rank.
     captures: Sequence[StoredCapture]
     problems: Sequence[Problem]
@@ -76,6 +81,7 @@ class RunData:
     def coverage(self) -> Coverage:
         coverage = cover(self.ranks, pc.max(self.database_tables[RANKS]["world_size"]).as_py(), self.groups)
         coverage.problems.extend(self.problems)
+        coverage.arriving = self.is_arriving
         return coverage
 
     def ranks_with(self, table: Table) -> list[int]:
@@ -123,6 +129,8 @@ class RunData:
                 source = self._source(table, ranks, cursor)
                 if table is COMM_OPS and self._whole_keys:
                     source = with_whole_keys(cursor, source, self._whole_keys)
+                elif table is SETTINGS:
+                    source = kept_settings(source)
                 cursor.register(table.name, source)
             yield cursor
 
@@ -130,7 +138,7 @@ class RunData:
         """The rows that these captures have of compact tables."""
         holders = [capture for capture in captures if capture.count_rows(tables)]
         with self.files.holding():
-            return read_bundles(self.files.fetch([bundle_key(c.digest, c.parser_version) for c in holders]), tables)
+            return read_bundles(self.files.fetch([bundle_key(c.folder) for c in holders]), tables)
 
     @cached_property
     def _group_members(self) -> pa.Table:
@@ -154,9 +162,9 @@ class RunData:
         if not holders:
             return table.empty()
         if table.home is Home.EVENTS:
-            keys = [capture_key(capture.digest, capture.parser_version, table.name) for capture in holders]
-        elif self.is_merged:
-            keys = [merged_key(self.revision, table.name)]
+            keys = [table_key(capture.folder, table.name) for capture in holders]
+        elif self.merged_folder:
+            keys = [table_key(self.merged_folder, table.name)]
         else:
             return self.unmerged_rows([table], holders)[table]
         return cursor.read_parquet(

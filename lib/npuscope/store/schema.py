@@ -17,6 +17,14 @@ metadata = sa.MetaData(
     }
 )
 
+store_identity = sa.Table(
+    "store_identity",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("files_place", sa.Text, nullable=False, comment="Where the files were when they were given this id."),
+    comment="One row, once a writer has opened the store. The files carry the same id.",
+)
+
 runs = sa.Table(
     "runs",
     metadata,
@@ -24,7 +32,7 @@ runs = sa.Table(
     sa.Column("name", sa.Text, nullable=False, unique=True),
     sa.Column("scope", sa.Text, nullable=False, index=True, comment="Captures of two scopes never share a run."),
     sa.Column("revision", sa.Text, nullable=False, comment="A hash of its uploads, which keys every cache."),
-    sa.Column("merged_revision", sa.Text, comment="The revision whose compact tables have been merged."),
+    sa.Column("merged_folder", sa.Text, comment="The prefix of its compact tables, once they have been merged."),
     sa.Column("start_ns", sa.BigInteger),
     sa.Column("end_ns", sa.BigInteger),
     sa.Column("updated_ns", sa.BigInteger, nullable=False, comment="When it last changed or was analysed."),
@@ -34,7 +42,9 @@ captures = sa.Table(
     "captures",
     metadata,
     sa.Column("digest", sa.Text, primary_key=True, comment="Hash of the capture's files."),
-    sa.Column("parser_version", sa.Integer, nullable=False),
+    sa.Column("parser_version", sa.Integer, nullable=False, comment="0 if the parse was given up."),
+    sa.Column("folder", sa.Text, nullable=False, server_default="", comment="The prefix of its files."),
+    sa.Column("sync_points", sa.JSON, comment="Some of its collectives' times, which show whom it ran with."),
     sa.Column("row_counts", sa.JSON, nullable=False, comment="Rows in each table that the capture has a source for."),
 )
 
@@ -48,6 +58,7 @@ uploads = sa.Table(
     sa.Column("digest", sa.ForeignKey(captures.c.digest), nullable=False, index=True),
     sa.Column("run_id", sa.ForeignKey(runs.c.id), index=True),
     sa.Column("node", sa.Text, nullable=False, server_default="", comment="The machine that sent it."),
+    sa.Column("expects_more_until_ns", sa.BigInteger, index=True, comment="Until then, its run may still grow."),
     sa.UniqueConstraint("scope", "digest"),
 )
 
@@ -59,6 +70,7 @@ received = sa.Table(
     sa.Column("files", sa.JSON, nullable=False, comment="Each file's path, size and hash."),
     sa.Column("size_bytes", sa.BigInteger, nullable=False),
     sa.Column("received_bytes", sa.BigInteger, nullable=False),
+    sa.Column("folder", sa.Text, nullable=False, server_default="", comment="The prefix of its parts."),
     sa.Column("parts", sa.JSON, nullable=False, comment="The keys of the compressed parts, in order."),
     sa.Column("stored_bytes", sa.BigInteger, nullable=False, comment="The size of its parts and Parquet files."),
     sa.Column("state", sa.Text, nullable=False, index=True, comment="receiving, queued, parsed or failed."),
@@ -68,7 +80,6 @@ received = sa.Table(
     sa.Column("device_id", sa.Integer, comment="From the job's rank table."),
     sa.Column("leased_until_ns", sa.BigInteger, nullable=False, comment="Until then, a parser is working on it."),
     sa.Column("lease_count", sa.Integer, nullable=False, comment="Parses begun."),
-    sa.Column("crash_count", sa.Integer, nullable=False, comment="Parses that ended their worker."),
     sa.Column("updated_ns", sa.BigInteger, nullable=False),
 )
 
@@ -81,6 +92,7 @@ arrivals = sa.Table(
     sa.Column("root", sa.Text, nullable=False),
     sa.Column("label", sa.Text, nullable=False, index=True),
     sa.Column("run_name", sa.Text, nullable=False),
+    sa.Column("more_may_follow", sa.Boolean, nullable=False, server_default=sa.false()),
     comment="Received captures that have yet to join a run.",
 )
 
@@ -88,8 +100,10 @@ garbage = sa.Table(
     "garbage",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
-    sa.Column("prefix", sa.Text, nullable=False),
-    comment="Files to delete, noted in the commit that stops using them, so that a crash leaks none.",
+    sa.Column("prefix", sa.Text, nullable=False, index=True),
+    sa.Column("due_ns", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("writer", sa.Text, comment="While the files are being written: the scratch folder of that process."),
+    comment="Files to delete. They are noted before they are written or go out of use, so that a crash leaks none.",
 )
 
 _SQL_TYPES = {INTEGER: sa.BigInteger, REAL: sa.Double, FLAG: sa.Boolean, TEXT: sa.Text}

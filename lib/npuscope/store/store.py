@@ -1,6 +1,7 @@
 """The handle that services hold on the store."""
 
-from functools import lru_cache
+from contextlib import ExitStack
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -8,11 +9,14 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from npuscope.errors import NotFoundError
+from npuscope.store.arriving import is_arriving
 from npuscope.store.consistency import comparable_steps, distant_captures
 from npuscope.store.database import Database
-from npuscope.store.files import open_files
+from npuscope.store.files import open_files, scratch_folder
+from npuscope.store.pairing import check_pair, pair
 from npuscope.store.run_data import RunData, StoredCapture
 from npuscope.store.schema import capture_rows, captures, runs, uploads
+from npuscope.store.scrubbing import scrub_stored_runs
 from npuscope.store.settings import StoreSettings
 from npuscope.tables.job import PROBLEMS, RANKS
 from npuscope.tables.schema import Table
@@ -29,20 +33,39 @@ class Store:
         self.database = Database(settings)
         self.database.prepare()
         self.files = open_files(settings)
+        check_pair(self.database, self.files, settings)
+        # In S3 it would take too long here, so the parser does it.
+        if settings.s3 is None:
+            scrub_stored_runs(self.database, self.files, settings)
         self._load_cached = lru_cache(_CACHED_RUNS)(self._load)
+        self._open = ExitStack()
+        self._open.callback(self.database.close)
+
+    @cached_property
+    def id(self) -> str:
+        """Only for writers: the first to ask gives the store its id. Ask before writing any file."""
+        return pair(self.database, self.files, self.settings)
+
+    @cached_property
+    def writer(self) -> str:
+        """The name of a scratch folder that exists for as long as this process has the store open."""
+        return self._open.enter_context(scratch_folder(self.settings)).name
 
     def open_run(self, name: str = "") -> RunData:
         """The named run as it is now; without a name, the one that last changed."""
         with self.database.reading() as connection:
             run = find_run(connection, name)
-        return self._load_cached(run.name, run.revision, run.merged_revision)
+            arriving = is_arriving(connection, run)
+        # The same captures, stored again, have the same revision but other files.
+        return self._load_cached(run.name, run.revision, run.updated_ns, run.merged_folder, arriving)
 
     def close(self) -> None:
-        self.database.close()
+        self._open.close()
 
-    def _load(self, name: str, *_cache_key: str | None) -> RunData:
+    def _load(self, name: str, *_cache_key: object) -> RunData:
         with self.database.reading() as connection:
             run = find_run(connection, name)
+            arriving = is_arriving(connection, run)
             tables = {table: _read_table(connection, table, run.id) for table in capture_rows}
             stored, problems = _read_captures(connection, run.id), _read_problems(connection, run.id)
         labels = {capture.rank: capture.label for capture in stored}
@@ -51,7 +74,8 @@ class Store:
         return RunData(
             name=run.name,
             revision=run.revision,
-            is_merged=run.merged_revision == run.revision,
+            merged_folder=run.merged_folder,
+            is_arriving=arriving,
             captures=stored,
             problems=sorted(problems, key=lambda problem: (problem.path, problem.message)),
             database_tables=tables,
@@ -83,7 +107,7 @@ def _read_table(connection: sa.Connection, table: Table, run_id: int) -> pa.Tabl
 
 def _read_captures(connection: sa.Connection, run_id: int) -> list[StoredCapture]:
     ranks = capture_rows[RANKS]
-    query = sa.select(ranks.c.rank, uploads.c.label, ranks.c.digest, captures.c.parser_version, captures.c.row_counts)
+    query = sa.select(ranks.c.rank, uploads.c.label, ranks.c.digest, captures.c.folder, captures.c.row_counts)
     query = _in_run(query, ranks, run_id).join(captures, captures.c.digest == ranks.c.digest).order_by(ranks.c.rank)
     return [StoredCapture(*row) for row in connection.execute(query)]
 

@@ -14,37 +14,37 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from npuscope.store.files import Files, bundle_key, capture_key, capture_prefix
+from npuscope.store.files import Files, bundle_key, table_key
 from npuscope.tables import all_tables
 from npuscope.tables.schema import Home, Table
 
 _BUFFER_BYTES = 2**16
 
 
-def put_tables(files: Files, tables: Mapping[Table, pa.Table], digest: str, parser_version: int, scratch: Path) -> None:
+def put_tables(files: Files, tables: Mapping[Table, pa.Table], folder: str, scratch: Path) -> None:
     filled = {table: rows for table, rows in tables.items() if len(rows)}
     written = {}
     for table, rows in filled.items():
         if table.home is Home.EVENTS:
             with parquet_writer(table, scratch / table.name) as writer:
                 writer.write_table(rows)
-            written[capture_key(digest, parser_version, table.name)] = scratch / table.name
+            written[table_key(folder, table.name)] = scratch / table.name
     if compact := {table.name: _serialized(rows) for table, rows in filled.items() if table.home is Home.COMPACT}:
         bundle = pa.table(compact)
         with _buffered(scratch / "bundle") as file, pa.ipc.new_file(file, bundle.schema) as writer:
             writer.write_table(bundle)
-        written[bundle_key(digest, parser_version)] = scratch / "bundle"
+        written[bundle_key(folder)] = scratch / "bundle"
     files.put(written)
 
 
-def lacks_files(files: Files, digest: str, parser_version: int, row_counts: Mapping[str, int]) -> bool:
+def lacks_files(files: Files, folder: str, row_counts: Mapping[str, int]) -> bool:
     homes = {name: all_tables()[name].home for name, count in row_counts.items() if count}
     keys = {
-        capture_key(digest, parser_version, name) if home is Home.EVENTS else bundle_key(digest, parser_version)
+        table_key(folder, name) if home is Home.EVENTS else bundle_key(folder)
         for name, home in homes.items()
         if home is not Home.DATABASE
     }
-    return not keys.issubset(file.key for file in files.list_tree(capture_prefix(digest)))
+    return not keys.issubset(file.key for file in files.list_tree(folder))
 
 
 @contextmanager

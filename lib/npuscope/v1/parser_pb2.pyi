@@ -150,6 +150,7 @@ class Capture(_message.Message):
     DEVICE_ID_FIELD_NUMBER: _builtins.int
     LEVEL_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
+    PHYSICAL_DEVICE_ID_FIELD_NUMBER: _builtins.int
     rank: _builtins.int
     """Its global rank."""
     path: _builtins.str
@@ -164,6 +165,8 @@ class Capture(_message.Message):
     """The profiler level, where known."""
     node: _builtins.str
     """The machine that sent it; empty if it was read in place."""
+    physical_device_id: _builtins.int
+    """The card's number on the machine, from the job's rank table. A container renumbers `device_id`, but not this."""
     def __init__(
         self,
         *,
@@ -174,10 +177,11 @@ class Capture(_message.Message):
         device_id: _builtins.int | None = ...,
         level: _builtins.int | None = ...,
         node: _builtins.str = ...,
+        physical_device_id: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_device_id", b"_device_id", "_host", b"_host", "_level", b"_level", "device_id", b"device_id", "host", b"host", "level", b"level"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_device_id", b"_device_id", "_host", b"_host", "_level", b"_level", "_physical_device_id", b"_physical_device_id", "device_id", b"device_id", "host", b"host", "level", b"level", "physical_device_id", b"physical_device_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_device_id", b"_device_id", "_host", b"_host", "_level", b"_level", "device_id", b"device_id", "digest", b"digest", "host", b"host", "level", b"level", "node", b"node", "path", b"path", "rank", b"rank"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_device_id", b"_device_id", "_host", b"_host", "_level", b"_level", "_physical_device_id", b"_physical_device_id", "device_id", b"device_id", "digest", b"digest", "host", b"host", "level", b"level", "node", b"node", "path", b"path", "physical_device_id", b"physical_device_id", "rank", b"rank"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__device_id: _TypeAlias = _typing.Literal["device_id"]  # noqa: Y015
     _WhichOneofArgType__device_id: _TypeAlias = _typing.Literal["_device_id", b"_device_id"]  # noqa: Y015
@@ -185,12 +189,16 @@ class Capture(_message.Message):
     _WhichOneofArgType__host: _TypeAlias = _typing.Literal["_host", b"_host"]  # noqa: Y015
     _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
     _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    _WhichOneofReturnType__physical_device_id: _TypeAlias = _typing.Literal["physical_device_id"]  # noqa: Y015
+    _WhichOneofArgType__physical_device_id: _TypeAlias = _typing.Literal["_physical_device_id", b"_physical_device_id"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__device_id) -> _WhichOneofReturnType__device_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__host) -> _WhichOneofReturnType__host | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__physical_device_id) -> _WhichOneofReturnType__physical_device_id | None: ...
 
 Global___Capture: _TypeAlias = Capture  # noqa: Y015
 

@@ -54,6 +54,7 @@ class Run(_message.Message):
     START_NS_FIELD_NUMBER: _builtins.int
     END_NS_FIELD_NUMBER: _builtins.int
     RANK_COUNT_FIELD_NUMBER: _builtins.int
+    ARRIVING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name, which every other call takes."""
     revision: _builtins.str
@@ -64,6 +65,8 @@ class Run(_message.Message):
     """End of the window, since the Unix epoch."""
     rank_count: _builtins.int
     """Ranks with a readable capture."""
+    arriving: _builtins.bool
+    """Whether more of its captures are on their way."""
     def __init__(
         self,
         *,
@@ -72,10 +75,11 @@ class Run(_message.Message):
         start_ns: _builtins.int | None = ...,
         end_ns: _builtins.int | None = ...,
         rank_count: _builtins.int = ...,
+        arriving: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns", "_start_ns", b"_start_ns", "end_ns", b"end_ns", "start_ns", b"start_ns"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns", "_start_ns", b"_start_ns", "end_ns", b"end_ns", "name", b"name", "rank_count", b"rank_count", "revision", b"revision", "start_ns", b"start_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns", "_start_ns", b"_start_ns", "arriving", b"arriving", "end_ns", b"end_ns", "name", b"name", "rank_count", b"rank_count", "revision", b"revision", "start_ns", b"start_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end_ns: _TypeAlias = _typing.Literal["end_ns"]  # noqa: Y015
     _WhichOneofArgType__end_ns: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns"]  # noqa: Y015
@@ -126,10 +130,13 @@ class Coverage(_message.Message):
     WORLD_SIZE_FIELD_NUMBER: _builtins.int
     SIZE_SOURCE_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
+    ARRIVING_FIELD_NUMBER: _builtins.int
     world_size: _builtins.int
     """Ranks in the job; absent where that is unknown."""
     size_source: Global___Coverage.SizeSource.ValueType
     """Where the size comes from."""
+    arriving: _builtins.bool
+    """Whether more of the run's captures are on their way. Until they have come, no cause is named."""
     @_builtins.property
     def ranks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The ranks that were analysed."""
@@ -150,10 +157,11 @@ class Coverage(_message.Message):
         world_size: _builtins.int | None = ...,
         size_source: Global___Coverage.SizeSource.ValueType = ...,
         problems: _abc.Iterable[Global___Problem] | None = ...,
+        arriving: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_world_size", b"_world_size", "world_size", b"world_size"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_world_size", b"_world_size", "missing_ranks", b"missing_ranks", "problems", b"problems", "ranks", b"ranks", "size_source", b"size_source", "world_size", b"world_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_world_size", b"_world_size", "arriving", b"arriving", "missing_ranks", b"missing_ranks", "problems", b"problems", "ranks", b"ranks", "size_source", b"size_source", "world_size", b"world_size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__world_size: _TypeAlias = _typing.Literal["world_size"]  # noqa: Y015
     _WhichOneofArgType__world_size: _TypeAlias = _typing.Literal["_world_size", b"_world_size"]  # noqa: Y015

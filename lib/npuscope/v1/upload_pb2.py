@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from npuscope.v1 import run_pb2 as npuscope_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18npuscope/v1/upload.proto\x12\x0bnpuscope.v1\x1a\x15npuscope/v1/run.proto\">\n\nUploadFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x0e\n\x06sha256\x18\x03 \x01(\t\"1\n\x06Origin\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0c\n\x04root\x18\x02 \x01(\t\x12\x0b\n\x03run\x18\x03 \x01(\t\"\xe3\x01\n\x06Upload\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12(\n\x05state\x18\x02 \x01(\x0e\x32\x19.npuscope.v1.Upload.State\x12\x16\n\x0ereceived_bytes\x18\x03 \x01(\x03\x12\x0f\n\x07\x66\x61ilure\x18\x04 \x01(\t\x12\x0b\n\x03run\x18\x05 \x01(\t\"i\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTATE_RECEIVING\x10\x01\x12\x10\n\x0cSTATE_QUEUED\x10\x02\x12\x10\n\x0cSTATE_STORED\x10\x03\x12\x10\n\x0cSTATE_FAILED\x10\x04\"\xfe\x01\n\x12StartUploadRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.npuscope.v1.Origin\x12\r\n\x05label\x18\x02 \x01(\t\x12&\n\x05\x66iles\x18\x03 \x03(\x0b\x32\x17.npuscope.v1.UploadFile\x12\x14\n\x0c\x61wait_folder\x18\x04 \x01(\x08\x12\x1e\n\x11unfinished_reason\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04host\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x16\n\tdevice_id\x18\x07 \x01(\x05H\x02\x88\x01\x01\x42\x14\n\x12_unfinished_reasonB\x07\n\x05_hostB\x0c\n\n_device_id\"L\n\x13StartUploadResponse\x12#\n\x06upload\x18\x01 \x01(\x0b\x32\x13.npuscope.v1.Upload\x12\x10\n\x08store_id\x18\x02 \x01(\t\"Y\n\x0fSendPartRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x14\n\x0coffset_bytes\x18\x02 \x01(\x03\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"7\n\x10SendPartResponse\x12#\n\x06upload\x18\x01 \x01(\x0b\x32\x13.npuscope.v1.Upload\")\n\x16\x42\x61tchGetUploadsRequest\x12\x0f\n\x07\x64igests\x18\x01 \x03(\t\"Q\n\x17\x42\x61tchGetUploadsResponse\x12$\n\x07uploads\x18\x01 \x03(\x0b\x32\x13.npuscope.v1.Upload\x12\x10\n\x08store_id\x18\x02 \x01(\t\",\n\x0b\x46olderEntry\x12\r\n\x05label\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"r\n\x12PlaceFolderRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.npuscope.v1.Origin\x12)\n\x07\x65ntries\x18\x02 \x03(\x0b\x32\x18.npuscope.v1.FolderEntry\x12\x0c\n\x04path\x18\x03 \x01(\t\"J\n\x13PlaceFolderResponse\x12\x0b\n\x03run\x18\x01 \x01(\t\x12&\n\x08left_out\x18\x02 \x03(\x0b\x32\x14.npuscope.v1.Problem2\xda\x02\n\rUploadService\x12P\n\x0bStartUpload\x12\x1f.npuscope.v1.StartUploadRequest\x1a .npuscope.v1.StartUploadResponse\x12G\n\x08SendPart\x12\x1c.npuscope.v1.SendPartRequest\x1a\x1d.npuscope.v1.SendPartResponse\x12\\\n\x0f\x42\x61tchGetUploads\x12#.npuscope.v1.BatchGetUploadsRequest\x1a$.npuscope.v1.BatchGetUploadsResponse\x12P\n\x0bPlaceFolder\x12\x1f.npuscope.v1.PlaceFolderRequest\x1a .npuscope.v1.PlaceFolderResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18npuscope/v1/upload.proto\x12\x0bnpuscope.v1\x1a\x15npuscope/v1/run.proto\">\n\nUploadFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x0e\n\x06sha256\x18\x03 \x01(\t\"1\n\x06Origin\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0c\n\x04root\x18\x02 \x01(\t\x12\x0b\n\x03run\x18\x03 \x01(\t\"\xfa\x01\n\x06Upload\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12(\n\x05state\x18\x02 \x01(\x0e\x32\x19.npuscope.v1.Upload.State\x12\x16\n\x0ereceived_bytes\x18\x03 \x01(\x03\x12\x0f\n\x07\x66\x61ilure\x18\x04 \x01(\t\x12\x0b\n\x03run\x18\x05 \x01(\t\x12\x15\n\rdamaged_files\x18\x06 \x03(\t\"i\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTATE_RECEIVING\x10\x01\x12\x10\n\x0cSTATE_QUEUED\x10\x02\x12\x10\n\x0cSTATE_STORED\x10\x03\x12\x10\n\x0cSTATE_FAILED\x10\x04\"\x97\x02\n\x12StartUploadRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.npuscope.v1.Origin\x12\r\n\x05label\x18\x02 \x01(\t\x12&\n\x05\x66iles\x18\x03 \x03(\x0b\x32\x17.npuscope.v1.UploadFile\x12\x14\n\x0c\x61wait_folder\x18\x04 \x01(\x08\x12\x1e\n\x11unfinished_reason\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04host\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x16\n\tdevice_id\x18\x07 \x01(\x05H\x02\x88\x01\x01\x12\x17\n\x0fmore_may_follow\x18\x08 \x01(\x08\x42\x14\n\x12_unfinished_reasonB\x07\n\x05_hostB\x0c\n\n_device_id\"L\n\x13StartUploadResponse\x12#\n\x06upload\x18\x01 \x01(\x0b\x32\x13.npuscope.v1.Upload\x12\x10\n\x08store_id\x18\x02 \x01(\t\"Y\n\x0fSendPartRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x14\n\x0coffset_bytes\x18\x02 \x01(\x03\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"7\n\x10SendPartResponse\x12#\n\x06upload\x18\x01 \x01(\x0b\x32\x13.npuscope.v1.Upload\")\n\x16\x42\x61tchGetUploadsRequest\x12\x0f\n\x07\x64igests\x18\x01 \x03(\t\"Q\n\x17\x42\x61tchGetUploadsResponse\x12$\n\x07uploads\x18\x01 \x03(\x0b\x32\x13.npuscope.v1.Upload\x12\x10\n\x08store_id\x18\x02 \x01(\t\",\n\x0b\x46olderEntry\x12\r\n\x05label\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"r\n\x12PlaceFolderRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.npuscope.v1.Origin\x12)\n\x07\x65ntries\x18\x02 \x03(\x0b\x32\x18.npuscope.v1.FolderEntry\x12\x0c\n\x04path\x18\x03 \x01(\t\"J\n\x13PlaceFolderResponse\x12\x0b\n\x03run\x18\x01 \x01(\t\x12&\n\x08left_out\x18\x02 \x03(\x0b\x32\x14.npuscope.v1.Problem2\xda\x02\n\rUploadService\x12P\n\x0bStartUpload\x12\x1f.npuscope.v1.StartUploadRequest\x1a .npuscope.v1.StartUploadResponse\x12G\n\x08SendPart\x12\x1c.npuscope.v1.SendPartRequest\x1a\x1d.npuscope.v1.SendPartResponse\x12\\\n\x0f\x42\x61tchGetUploads\x12#.npuscope.v1.BatchGetUploadsRequest\x1a$.npuscope.v1.BatchGetUploadsResponse\x12P\n\x0bPlaceFolder\x12\x1f.npuscope.v1.PlaceFolderRequest\x1a .npuscope.v1.PlaceFolderResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,27 +37,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ORIGIN']._serialized_start=128
   _globals['_ORIGIN']._serialized_end=177
   _globals['_UPLOAD']._serialized_start=180
-  _globals['_UPLOAD']._serialized_end=407
-  _globals['_UPLOAD_STATE']._serialized_start=302
-  _globals['_UPLOAD_STATE']._serialized_end=407
-  _globals['_STARTUPLOADREQUEST']._serialized_start=410
-  _globals['_STARTUPLOADREQUEST']._serialized_end=664
-  _globals['_STARTUPLOADRESPONSE']._serialized_start=666
-  _globals['_STARTUPLOADRESPONSE']._serialized_end=742
-  _globals['_SENDPARTREQUEST']._serialized_start=744
-  _globals['_SENDPARTREQUEST']._serialized_end=833
-  _globals['_SENDPARTRESPONSE']._serialized_start=835
-  _globals['_SENDPARTRESPONSE']._serialized_end=890
-  _globals['_BATCHGETUPLOADSREQUEST']._serialized_start=892
-  _globals['_BATCHGETUPLOADSREQUEST']._serialized_end=933
-  _globals['_BATCHGETUPLOADSRESPONSE']._serialized_start=935
-  _globals['_BATCHGETUPLOADSRESPONSE']._serialized_end=1016
-  _globals['_FOLDERENTRY']._serialized_start=1018
-  _globals['_FOLDERENTRY']._serialized_end=1062
-  _globals['_PLACEFOLDERREQUEST']._serialized_start=1064
-  _globals['_PLACEFOLDERREQUEST']._serialized_end=1178
-  _globals['_PLACEFOLDERRESPONSE']._serialized_start=1180
-  _globals['_PLACEFOLDERRESPONSE']._serialized_end=1254
-  _globals['_UPLOADSERVICE']._serialized_start=1257
-  _globals['_UPLOADSERVICE']._serialized_end=1603
+  _globals['_UPLOAD']._serialized_end=430
+  _globals['_UPLOAD_STATE']._serialized_start=325
+  _globals['_UPLOAD_STATE']._serialized_end=430
+  _globals['_STARTUPLOADREQUEST']._serialized_start=433
+  _globals['_STARTUPLOADREQUEST']._serialized_end=712
+  _globals['_STARTUPLOADRESPONSE']._serialized_start=714
+  _globals['_STARTUPLOADRESPONSE']._serialized_end=790
+  _globals['_SENDPARTREQUEST']._serialized_start=792
+  _globals['_SENDPARTREQUEST']._serialized_end=881
+  _globals['_SENDPARTRESPONSE']._serialized_start=883
+  _globals['_SENDPARTRESPONSE']._serialized_end=938
+  _globals['_BATCHGETUPLOADSREQUEST']._serialized_start=940
+  _globals['_BATCHGETUPLOADSREQUEST']._serialized_end=981
+  _globals['_BATCHGETUPLOADSRESPONSE']._serialized_start=983
+  _globals['_BATCHGETUPLOADSRESPONSE']._serialized_end=1064
+  _globals['_FOLDERENTRY']._serialized_start=1066
+  _globals['_FOLDERENTRY']._serialized_end=1110
+  _globals['_PLACEFOLDERREQUEST']._serialized_start=1112
+  _globals['_PLACEFOLDERREQUEST']._serialized_end=1226
+  _globals['_PLACEFOLDERRESPONSE']._serialized_start=1228
+  _globals['_PLACEFOLDERRESPONSE']._serialized_end=1302
+  _globals['_UPLOADSERVICE']._serialized_start=1305
+  _globals['_UPLOADSERVICE']._serialized_end=1651
 # @@protoc_insertion_point(module_scope)

@@ -95,7 +95,7 @@ class Upload(_message.Message):
         STATE_UNSPECIFIED: Upload._State.ValueType  # 0
         """Not set."""
         STATE_RECEIVING: Upload._State.ValueType  # 1
-        """Parts are missing."""
+        """Parts are missing. An upload comes back to this state if the store loses one of them."""
         STATE_QUEUED: Upload._State.ValueType  # 2
         """Durable, and waiting to be parsed or to join its run."""
         STATE_STORED: Upload._State.ValueType  # 3
@@ -109,7 +109,7 @@ class Upload(_message.Message):
     STATE_UNSPECIFIED: Upload.State.ValueType  # 0
     """Not set."""
     STATE_RECEIVING: Upload.State.ValueType  # 1
-    """Parts are missing."""
+    """Parts are missing. An upload comes back to this state if the store loses one of them."""
     STATE_QUEUED: Upload.State.ValueType  # 2
     """Durable, and waiting to be parsed or to join its run."""
     STATE_STORED: Upload.State.ValueType  # 3
@@ -122,6 +122,7 @@ class Upload(_message.Message):
     RECEIVED_BYTES_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
     RUN_FIELD_NUMBER: _builtins.int
+    DAMAGED_FILES_FIELD_NUMBER: _builtins.int
     digest: _builtins.str
     """The hash that identifies the capture."""
     state: Global___Upload.State.ValueType
@@ -132,6 +133,10 @@ class Upload(_message.Message):
     """Why it failed."""
     run: _builtins.str
     """The run that it last joined."""
+    @_builtins.property
+    def damaged_files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of a stored capture, the files that the parser left out or could read only in part."""
+
     def __init__(
         self,
         *,
@@ -140,10 +145,11 @@ class Upload(_message.Message):
         received_bytes: _builtins.int = ...,
         failure: _builtins.str = ...,
         run: _builtins.str = ...,
+        damaged_files: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "failure", b"failure", "received_bytes", b"received_bytes", "run", b"run", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["damaged_files", b"damaged_files", "digest", b"digest", "failure", b"failure", "received_bytes", b"received_bytes", "run", b"run", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -162,6 +168,7 @@ class StartUploadRequest(_message.Message):
     UNFINISHED_REASON_FIELD_NUMBER: _builtins.int
     HOST_FIELD_NUMBER: _builtins.int
     DEVICE_ID_FIELD_NUMBER: _builtins.int
+    MORE_MAY_FOLLOW_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """Its path from the searched folder."""
     await_folder: _builtins.bool
@@ -172,6 +179,8 @@ class StartUploadRequest(_message.Message):
     """Its host, from the job's rank table."""
     device_id: _builtins.int
     """Its device on that host, from the job's rank table."""
+    more_may_follow: _builtins.bool
+    """Its run then counts as still arriving for a minute, or until this node and root send a capture without it."""
     @_builtins.property
     def origin(self) -> Global___Origin:
         """Where it was found."""
@@ -190,10 +199,11 @@ class StartUploadRequest(_message.Message):
         unfinished_reason: _builtins.str | None = ...,
         host: _builtins.str | None = ...,
         device_id: _builtins.int | None = ...,
+        more_may_follow: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_device_id", b"_device_id", "_host", b"_host", "_unfinished_reason", b"_unfinished_reason", "device_id", b"device_id", "host", b"host", "origin", b"origin", "unfinished_reason", b"unfinished_reason"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_device_id", b"_device_id", "_host", b"_host", "_unfinished_reason", b"_unfinished_reason", "await_folder", b"await_folder", "device_id", b"device_id", "files", b"files", "host", b"host", "label", b"label", "origin", b"origin", "unfinished_reason", b"unfinished_reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_device_id", b"_device_id", "_host", b"_host", "_unfinished_reason", b"_unfinished_reason", "await_folder", b"await_folder", "device_id", b"device_id", "files", b"files", "host", b"host", "label", b"label", "more_may_follow", b"more_may_follow", "origin", b"origin", "unfinished_reason", b"unfinished_reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__device_id: _TypeAlias = _typing.Literal["device_id"]  # noqa: Y015
     _WhichOneofArgType__device_id: _TypeAlias = _typing.Literal["_device_id", b"_device_id"]  # noqa: Y015

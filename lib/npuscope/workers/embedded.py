@@ -64,7 +64,7 @@ class EmbeddedRunner:
             for running in self._running.values():
                 running.cancel()
         for pool in pools:
-            pool.stop()
+            pool.stop()  # type: ignore[no-untyped-call]
         for pool in pools:
             pool.join()
         for queue in self._queues.values():
@@ -103,7 +103,7 @@ class EmbeddedRunner:
         with self._lock:
             pool = self._pools.pop(threading.get_ident(), None)
         if pool:
-            pool.stop()
+            pool.stop()  # type: ignore[no-untyped-call]
             pool.join()
 
 

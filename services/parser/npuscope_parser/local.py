@@ -1,85 +1,110 @@
 """Reads the captures under a path into the store, in place and without a server."""
 
-import os
 from collections.abc import Collection
 from contextlib import closing, suppress
-from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from npuscope.captures.discovery import Capture
-from npuscope.captures.kinds import plain_name
-from npuscope.errors import UnavailableError
+from npuscope.errors import NpuscopeError, UnavailableError
 from npuscope.runs.ingesting import Ingested, Progress, as_text
+from npuscope.store.files import new_folder
 from npuscope.store.schema import captures
+from npuscope.store.scrubbing import scrub_stored_runs
 from npuscope.store.store import Store
 from npuscope.store.table_files import lacks_files
-from npuscope.workers.roles import usable_cpus
-from npuscope_parser.head_start import HeadStart
-from npuscope_parser.helpers import Helpers
-from npuscope_parser.parse import ParsedCapture, parse_captures
+from npuscope.workers.roles import PARSE
+from npuscope_parser.parsed import PARSER_VERSION, ParsedCapture
+from npuscope_parser.parsing.executor import Executor, Parsed, ParseJob, into_batches
+from npuscope_parser.parsing.prefetch import Prefetch
+from npuscope_parser.parsing.tasks import unwritable_store
+from npuscope_parser.storing import garbage
 from npuscope_parser.storing.folders import Folder, store_folder
-from npuscope_parser.storing.records import parsed_digests
-
-_GZIP_FACTOR = 20
 
 
-def ingest(
-    store: Store,
-    path: Path,
-    run_name: str | None = None,
-    progress: Progress | None = None,
-    head_start: HeadStart | None = None,
-) -> Ingested:
-    with closing(head_start if head_start and head_start.path == path else HeadStart(path)) as begun:
-        begun.inventory.finish_identifying()
+def ingest(store: Store, path: Path, run_name: str | None = None, progress: Progress | None = None) -> Ingested:
+    """Parses in this process. For worker processes, use `LocalIngest`."""
+    with closing(Prefetch(path, in_process=True)) as prefetch, closing(LocalIngest(store, prefetch)) as begun:
+        return begun.finish(run_name, progress)
+
+
+class LocalIngest:
+    """The workers parse from the moment that this is made, so the caller can do other work before `finish`."""
+
+    def __init__(self, store: Store, prefetch: Prefetch) -> None:
+        self._store = store
+        self._prefetch = prefetch
+        prefetch.inventory.finish_identifying()
+        self._labels = prefetch.inventory.labels()
         try:
-            return _ingest(store, begun, run_name, progress)
+            self._executor = Executor(prefetch.runner, {"store_id": store.id, "data_dir": str(store.settings.data_dir)})
+            self._jobs = self._start()
         except OSError as error:
-            # Arrow's errors name no file. One in the input is a problem of its capture, and does not get here.
-            reason = os.strerror(error.errno) if error.errno else error
-            raise UnavailableError(f"cannot write to the store in {store.settings.data_dir}: {reason}") from error
+            raise unwritable_store(store.settings, error) from error
+
+    def finish(self, run_name: str | None = None, progress: Progress | None = None) -> Ingested:
+        path, inventory = self._prefetch.path, self._prefetch.inventory
+        parsed = self._wait_for_parses(progress)
+        self._prefetch.stop_workers()
+        folder = Folder(as_text(path.resolve()), as_text(inventory.search.root), self._labels, run_name)
+        try:
+            ingested = store_folder(self._store, folder, parsed)
+        except OSError as error:
+            raise unwritable_store(self._store.settings, error) from error
+        self._jobs = []
+        scrub_stored_runs(self._store.database, self._store.files, self._store.settings)
+        return Ingested(ingested.run, inventory.left_out + ingested.left_out)
+
+    def close(self) -> None:
+        """Deletes what was parsed, unless it has been recorded. If this fails, the next writer does it."""
+        if self._jobs:
+            self._prefetch.close()
+            with suppress(NpuscopeError):
+                with self._store.database.writing() as connection:
+                    garbage.release(connection, [job.folder for job in self._jobs])
+                garbage.collect_garbage(self._store)
+
+    def _start(self) -> list[ParseJob]:
+        found = self._prefetch.inventory.by_digest
+        stored = _stored_digests(self._store, found)
+        jobs = [
+            ParseJob(
+                digest=digest,
+                label=capture.label,
+                paths=capture.files,
+                size_bytes=self._prefetch.sizes_bytes[capture],
+                source={"path": str(capture.folder)},
+                folder=new_folder("captures", digest),
+            )
+            for digest, capture in found.items()
+            if digest not in stored
+        ]
+        if jobs:
+            # What a killed analysis left may be what fills the disk.
+            garbage.collect_garbage(self._store)
+            with self._store.database.writing() as connection:
+                garbage.reserve(connection, [job.folder for job in jobs], self._store.writer)
+            worker_count = self._prefetch.runner.capacity(PARSE)
+            self._executor.start(into_batches(jobs, worker_count), worker_count)
+        return jobs
+
+    def _wait_for_parses(self, progress: Progress | None) -> list[ParsedCapture]:
+        parsed = []
+        while self._executor.wait():
+            for outcome in self._executor.take_outcomes():
+                if not isinstance(outcome, Parsed):
+                    raise UnavailableError(outcome.reason)
+                parsed.append(outcome.capture)
+            if progress:
+                progress(len(parsed), len(self._jobs))
+        return parsed
 
 
-def _ingest(store: Store, begun: HeadStart, run_name: str | None, progress: Progress | None) -> Ingested:
-    inventory = begun.inventory
-    folder = Folder(as_text(begun.path.resolve()), as_text(inventory.search.root), inventory.labels(), run_name)
-    found = inventory.by_digest
+def _stored_digests(store: Store, digests: Collection[str]) -> set[str]:
+    """Those that this version has parsed. A cleaner of old files can leave the database without the files."""
+    current = sa.select(*captures.c["digest", "folder", "row_counts"]).where(
+        captures.c.parser_version == PARSER_VERSION
+    )
     with store.database.reading() as connection:
-        stored = parsed_digests(connection, found)
-        stored -= _with_lost_files(store, connection, stored)
-    unparsed = {digest: found[digest] for digest in found if digest not in stored}
-    ingested = store_folder(store, folder, _parse(store, unparsed, progress, begun.helpers))
-    return Ingested(ingested.run, inventory.left_out + ingested.left_out)
-
-
-def _with_lost_files(store: Store, connection: sa.Connection, digests: Collection[str]) -> set[str]:
-    """A cleaner of old files can leave the database without the files that it names."""
-    rows = connection.execute(sa.select(captures).where(captures.c.digest.in_(digests)))
-    return {row.digest for row in rows if lacks_files(store.files, row.digest, row.parser_version, row.row_counts)}
-
-
-def _parse(
-    store: Store, unparsed: dict[str, Capture], progress: Progress | None, helpers: Helpers
-) -> list[ParsedCapture]:
-    if not unparsed:
-        return []
-    threads = max(len(usable_cpus()) // len(unparsed), 1)
-    work = partial(parse_captures, settings=store.settings, threads=threads)
-    parsed = []
-    for capture in helpers.share_out(work, list(unparsed.items()), list(map(_size_bytes, unparsed.values()))):
-        parsed.append(capture)
-        if progress:
-            progress(len(parsed), len(unparsed))
-    return parsed
-
-
-def _size_bytes(capture: Capture) -> int:
-    """About what its files hold once expanded. One that has gone is its reader's to report."""
-    with suppress(OSError):
-        return sum(
-            (capture.folder / name).stat().st_size * (1 if plain_name(name) == name else _GZIP_FACTOR)
-            for name in capture.files
-        )
-    return 0
+        rows = connection.execute(current.where(captures.c.digest.in_(digests))).all()
+    return {row.digest for row in rows if not lacks_files(store.files, row.folder, row.row_counts)}

@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -18,25 +17,21 @@ from npuscope.tables.job import GROUPS, PARALLEL_STRATEGY, PROBLEMS, RANKS
 from npuscope.tables.schema import Home
 from npuscope.tables.steps import STEPS
 from npuscope_parser.derive.pipeline import all_summaries, derive_all
+from npuscope_parser.parsed import ParsedCapture, unreadable
 from npuscope_parser.readers.assembly import CaptureData, read_captures
 from npuscope_parser.readers.assembly.losses import describe_loss, missing_files
 from npuscope_parser.readers.assembly.reading import all_readers
 from npuscope_parser.readers.trace import ascend
+from npuscope_parser.sync_points import pick_sync_points
 
 logger = logging.getLogger(__name__)
 
-# Raise this when a capture would parse differently, so that stored ones are parsed again.
-PARSER_VERSION = 4
 
-
-@dataclass(frozen=True)
-class ParsedCapture:
-    """What the database needs of a capture whose files are in the store. Plain data, fit for JSON."""
-
+class CaptureToParse(NamedTuple):
     digest: str
-    row_counts: dict[str, int]
-    # By table name. An unreadable capture has only problems.
-    database_rows: dict[str, list[dict[str, Any]]]
+    capture: Capture
+    # The prefix that its files get in the store.
+    folder: str
 
 
 def load_libraries() -> None:
@@ -48,63 +43,57 @@ def load_libraries() -> None:
 
 
 def parse_captures(
-    captures: Sequence[tuple[str, Capture]], settings: StoreSettings, threads: int = 1
+    captures: Sequence[CaptureToParse], settings: StoreSettings, threads: int = 1
 ) -> list[ParsedCapture]:
-    """Each comes with its digest. Small ones parse a tenth faster together, as a stage's code stays in the cache."""
+    """Small ones parse a tenth faster together, as a stage's code stays in the processor's cache."""
     with scratch_folder(settings) as scratch:
-        found = read_captures([capture for _, capture in captures], scratch, threads)
+        found = read_captures([each.capture for each in captures], scratch, threads)
         return [
-            _conclude(digest, capture, data, failure, settings, scratch)
-            for (digest, capture), data, failure in zip(captures, found, derive_all(found), strict=True)
+            _conclude(each, data, failure, settings, scratch)
+            for each, data, failure in zip(captures, found, derive_all(found), strict=True)
         ]
 
 
 def _conclude(
-    digest: str, capture: Capture, data: CaptureData, failure: Exception | None, settings: StoreSettings, scratch: Path
+    source: CaptureToParse, data: CaptureData, failure: Exception | None, settings: StoreSettings, scratch: Path
 ) -> ParsedCapture:
+    digest, capture, folder = source
     rank = _identify(data, capture)
     if failure:
         logger.debug("cannot analyse %s", capture.folder, exc_info=failure)
         reason = f"its files contradict each other ({type(failure).__name__}: {failure})"
-        return unreadable(digest, reason, rank, _problems(data, capture))
+        return unreadable(digest, folder, reason, rank, _problems(data, capture))
     if not any(len(data.get(table)) for table in (STEPS, PARALLEL_STRATEGY)):
-        return _without_data(digest, data, capture, rank)
+        return _without_data(source, data, rank)
     data.lost_files += missing_files(data, capture.files)
     problems = [{"path": path, "message": message} for path, message in _problems(data, capture)]
     data.tables[PROBLEMS] = PROBLEMS.of_rows(problems)
-    return store_tables(data, rank or 0, digest, settings, scratch)
+    return store_tables(data, rank or 0, digest, folder, settings, scratch)
 
 
-def store_tables(data: CaptureData, rank: int, digest: str, settings: StoreSettings, scratch: Path) -> ParsedCapture:
+def store_tables(
+    data: CaptureData, rank: int, digest: str, folder: str, settings: StoreSettings, scratch: Path
+) -> ParsedCapture:
     """Puts the capture's files in the store."""
     own_rank = pa.scalar(rank, pa.int64())
     tables = {table: rows.set_column(0, "rank", pa.repeat(own_rank, len(rows))) for table, rows in data.tables.items()}
-    put_tables(open_files(settings), tables, digest, PARSER_VERSION, scratch)
+    put_tables(open_files(settings), tables, folder, scratch)
     database_rows = {table.name: rows.to_pylist() for table, rows in tables.items() if table.home is Home.DATABASE}
     database_rows[RANKS.name] = [dict.fromkeys(RANKS.schema.names) | data.facts | {"rank": rank}]
-    return ParsedCapture(
-        digest, {table.name: len(rows) for table, rows in tables.items()} | {RANKS.name: 1}, database_rows
-    )
+    row_counts = {table.name: len(rows) for table, rows in tables.items()} | {RANKS.name: 1}
+    sync_points = pick_sync_points(data.get(COMM_OPS), database_rows.get(GROUPS.name, []))
+    return ParsedCapture(digest, folder, row_counts, database_rows, sync_points)
 
 
-def unreadable(
-    digest: str, reason: str, rank: int | None = None, problems: list[tuple[str, str]] | None = None
-) -> ParsedCapture:
-    """A capture that is only a line in its run's problems."""
-    whose = "the capture" if rank is None else f"rank {rank}"
-    found = [*(problems or []), ("", f"{reason}, so {whose} is left out")]
-    rows = [{"rank": rank, "path": path, "message": message} for path, message in found]
-    return ParsedCapture(digest, {}, {PROBLEMS.name: rows})
-
-
-def _without_data(digest: str, data: CaptureData, capture: Capture, rank: int | None) -> ParsedCapture:
+def _without_data(source: CaptureToParse, data: CaptureData, rank: int | None) -> ParsedCapture:
     """Each damaged file is a problem of its own, and the capture's line repeats the first as the cause."""
+    digest, capture, folder = source
     causes = [(lost.path, lost.reason) for lost in data.lost_files] + data.problems
     cause = f" ({PurePosixPath(causes[0][0]).name} {causes[0][1]})" if causes else ""
     if len(capture.files) == len(causes) == 1 and not _path_from_label(capture, causes[0][0]):
-        return unreadable(digest, causes[0][1], rank)
+        return unreadable(digest, folder, causes[0][1], rank)
     named = [(_path_from_label(capture, path), message) for path, message in causes]
-    return unreadable(digest, f"holds no readable profile data{cause}", rank, named)
+    return unreadable(digest, folder, f"holds no readable profile data{cause}", rank, named)
 
 
 def _problems(data: CaptureData, capture: Capture) -> list[tuple[str, str]]:

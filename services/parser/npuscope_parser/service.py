@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from npuscope.errors import InvalidInputError
 from npuscope.rpc.paging import select_page
 from npuscope.rpc.service import Handler, Service
-from npuscope.store.schema import capture_rows, runs, uploads
+from npuscope.store.arriving import is_arriving
+from npuscope.store.schema import capture_rows, received, runs, uploads
 from npuscope.store.store import NEWEST_FIRST, Store, find_run
 from npuscope.tables.job import RANKS
 from npuscope.v1 import parser_pb2 as api
@@ -33,7 +34,9 @@ def _list(store: Store, request: api.ListRunsRequest) -> api.ListRunsResponse:
             request, connection.execute(sa.select(sa.func.count()).select_from(runs)).scalar_one()
         )
         query = sa.select(runs, rank_count.label("rank_count")).order_by(*NEWEST_FIRST).slice(page.start, page.stop)
-        found = [_describe(row, row.rank_count) for row in connection.execute(query)]
+        found = [
+            _describe(row, row.rank_count, is_arriving(connection, row)) for row in connection.execute(query).all()
+        ]
     return api.ListRunsResponse(runs=found, next_page_token=token)
 
 
@@ -41,15 +44,16 @@ def _get(store: Store, request: api.GetRunRequest) -> api.GetRunResponse:
     run = store.open_run(request.run)
     with store.database.reading() as connection:
         row = find_run(connection, run.name)
-        sent = connection.execute(sa.select(uploads.c.digest, uploads.c.node).where(uploads.c.run_id == row.id))
-        senders = {upload.digest: upload.node for upload in sent}
+        sent = sa.select(uploads.c.digest, uploads.c.node, received.c.device_id.label("physical_device_id"))
+        sent = sent.outerjoin(received, received.c.digest == uploads.c.digest).where(uploads.c.run_id == row.id)
+        senders = {upload.digest: upload._asdict() for upload in connection.execute(sent)}
     facts = run.database_tables[RANKS].select(["rank", "host", "device_id", "level"]).to_pylist()
     captures = [
-        api.Capture(path=capture.label, digest=capture.digest, node=senders.get(capture.digest, ""), **fact)
+        api.Capture(path=capture.label, **senders.get(capture.digest, {"digest": capture.digest}), **fact)
         for capture, fact in zip(run.captures, facts, strict=True)
     ]
     return api.GetRunResponse(
-        run=_describe(row, len(captures)), coverage=run.coverage, steps=run.steps, captures=captures
+        run=_describe(row, len(captures), run.is_arriving), coverage=run.coverage, steps=run.steps, captures=captures
     )
 
 
@@ -60,5 +64,12 @@ def _delete(store: Store, request: api.DeleteRunRequest) -> api.DeleteRunRespons
     return api.DeleteRunResponse()
 
 
-def _describe(row: sa.Row[Any], rank_count: int) -> Run:
-    return Run(name=row.name, revision=row.revision, start_ns=row.start_ns, end_ns=row.end_ns, rank_count=rank_count)
+def _describe(row: sa.Row[Any], rank_count: int, arriving: bool) -> Run:
+    return Run(
+        name=row.name,
+        revision=row.revision,
+        start_ns=row.start_ns,
+        end_ns=row.end_ns,
+        rank_count=rank_count,
+        arriving=arriving,
+    )

@@ -15,11 +15,11 @@ from npuscope.rpc.service import Service
 from npuscope.store.store import Store
 from npuscope.workers.roles import PARSE
 from npuscope.workers.runner import Runner
+from npuscope_parser.parsing.tasks import CLEAN, WARM_UP
 from npuscope_parser.receiving.dispatcher import Dispatcher
 from npuscope_parser.receiving.queue import queue_outdated
 from npuscope_parser.receiving.service import upload_service
 from npuscope_parser.receiving.settings import ParserSettings
-from npuscope_parser.receiving.tasks import CLEAN, WARM_UP
 from npuscope_parser.service import parser_service
 from npuscope_parser.storing.merging import merge_settled_runs
 
@@ -42,11 +42,11 @@ def running_parser(store: Store, settings: ParserSettings, runner: Runner) -> It
         stack.callback(dispatcher.release)
         stack.enter_context(repeating(dispatcher.advance, _DISPATCH_INTERVAL_S, wake))
         stack.enter_context(repeating(partial(merge_settled_runs, store), _MERGE_INTERVAL_S))
-        stack.enter_context(repeating(_cleaner(runner, settings), min(settings.clean_interval_s, 1)))
+        stack.enter_context(repeating(_cleaner(store, runner, settings), min(settings.clean_interval_s, 1)))
         yield [parser_service(store), upload_service(store, settings, wake.set)]
 
 
-def _cleaner(runner: Runner, settings: ParserSettings) -> Callable[[], None]:
+def _cleaner(store: Store, runner: Runner, settings: ParserSettings) -> Callable[[], None]:
     """Starts a clean-up when one is due, without waiting for it."""
     due_at = time.monotonic() + settings.clean_interval_s
     cleaning: Future[Any] | None = None
@@ -58,6 +58,6 @@ def _cleaner(runner: Runner, settings: ParserSettings) -> Callable[[], None]:
             for name in finished.result():
                 logger.info("run deleted by retention", extra={"run": name})
         elif not cleaning and time.monotonic() >= due_at:
-            cleaning = runner.submit(CLEAN, asdict(settings.retention))
+            cleaning = runner.submit(CLEAN, {"store_id": store.id, "retention": asdict(settings.retention)})
 
     return clean_if_due

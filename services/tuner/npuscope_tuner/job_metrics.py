@@ -11,6 +11,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from npuscope.rpc.service import Handler
+from npuscope.store.arriving import is_arriving
 from npuscope.store.schema import runs
 from npuscope.store.store import Store
 from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_UNSPECIFIED, CauseKind, DiagnoseRequest, DiagnoseResponse
@@ -44,11 +45,12 @@ class JobMetrics(Collector):
         self._latest: dict[str, _Latest] = {}
 
     def refresh(self) -> None:
-        # A run is merged once it is complete or quiet; before that, its diagnosis would only mislead.
-        settled = sa.select(runs).where(runs.c.merged_revision == runs.c.revision)
+        # A run is merged once it is complete or quiet. Before that, and while it arrives, the one before it stands.
+        settled = sa.select(runs).where(runs.c.merged_folder.is_not(None))
         newest_first = settled.order_by(runs.c.end_ns.desc().nulls_last(), runs.c.updated_ns.desc())
         with self._store.database.reading() as connection:
-            rows = connection.execute(newest_first.limit(_MOST_RUNS_LOOKED_AT)).all()
+            merged = connection.execute(newest_first.limit(_MOST_RUNS_LOOKED_AT)).all()
+            rows = [row for row in merged if not is_arriving(connection, row)]
         latest: dict[str, _Latest] = {}
         for row in rows:
             job = _RUN_SUFFIX.sub("", row.name)[:_LONGEST_LABEL]

@@ -16,7 +16,7 @@ from npuscope.tables import all_tables
 from npuscope.tables.job import SETTINGS
 from npuscope.tables.schema import Home
 from npuscope_parser.local import ingest
-from npuscope_parser.parse import PARSER_VERSION
+from npuscope_parser.parsed import PARSER_VERSION
 from npuscope_parser.storing.merging import merge_run
 from tests.support.exports import rows
 from tests.support.planted import plant, span

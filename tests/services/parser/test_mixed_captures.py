@@ -15,10 +15,10 @@ from npuscope.v1.advisor_pb2 import AdviseRequest
 from npuscope_advisor.advice import advise
 from npuscope_parser.derive import pipeline
 from npuscope_parser.local import ingest
-from npuscope_parser.parse import parse_captures
+from npuscope_parser.parse import CaptureToParse, parse_captures
 from npuscope_parser.storing import scopes
-from npuscope_parser.storing.placement import place_uploads
-from npuscope_parser.storing.records import Upload, add_uploads, record_captures
+from npuscope_parser.storing.placement import Upload, place
+from npuscope_parser.storing.records import record_captures
 from npuscope_simulator import Fault, FaultKind, Job, simulate, write_raw, write_text
 from npuscope_tuner.diagnosis.diagnose import diagnose
 
@@ -77,12 +77,13 @@ def test_a_stray_capture_takes_neither_the_runs_name_nor_its_place_as_the_newest
     folders = write_text(simulate(replace(JOB, tp=2)), tmp_path / "job")
     for path in folders[6].glob("*.json"):
         path.unlink()
-    captures = {f"{place:064x}": capture for place, capture in enumerate(find_captures(tmp_path / "job").captures)}
+    captures = {f"{number:064x}": capture for number, capture in enumerate(find_captures(tmp_path / "job").captures)}
     for digest, capture in sorted(captures.items(), key=lambda item: item[1].folder == folders[6]):
         with store.database.writing() as connection:
-            record_captures(connection, parse_captures([(digest, capture)], store.settings))
-            add_uploads(connection, scopes.SHARED, [Upload("job", capture.label, digest)])
-            place_uploads(connection, scopes.SHARED)
+            record_captures(
+                connection, parse_captures([CaptureToParse(digest, capture, f"captures/{digest}")], store.settings)
+            )
+            place(connection, scopes.SHARED, [Upload("job", capture.label, digest)])
     newest = store.open_run()
     assert newest.ranks == [0, 1, 2, 3, 4, 5, 7]
     assert store.open_run(f"{newest.name}-2").ranks == [0]
@@ -135,7 +136,7 @@ def test_captures_parsed_together_give_what_each_gives_alone(store, data, copy_o
         path.unlink()
     folders = (packed, data / "db-level0", data / "text-level0")
     found = [capture for folder in folders for capture in find_captures(folder).captures]
-    named = [(f"{place:064}", capture) for place, capture in enumerate(found)]
+    named = [CaptureToParse(f"{number:064}", capture, f"captures/{number}") for number, capture in enumerate(found)]
     monkeypatch.setattr(pipeline, "derive_traffic", partial(failing_on_rank_1, pipeline.derive_traffic))
 
     together = parse_captures(named, store.settings)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from npuscope_cli.options import DataDirOption, JsonOption, ServerOption
+from npuscope_cli.serving.options import duration_option, size_option
 
 app = typer.Typer(name="runs", help="List, describe and delete stored runs.", no_args_is_help=True)
 
@@ -22,7 +23,14 @@ def list_runs(as_json: JsonOption = False, data_dir: DataDirOption = None, serve
     if as_json:
         print_json(ListRunsResponse(runs=runs))
         return
-    rows = [(run.name, run.rank_count, _utc(run.start_ns) if run.HasField("start_ns") else None) for run in runs]
+    rows = [
+        (
+            run.name,
+            f"{run.rank_count} so far" if run.arriving else run.rank_count,
+            _utc(run.start_ns) if run.HasField("start_ns") else None,
+        )
+        for run in runs
+    ]
     print_table(["Run", "Ranks", "Captured (UTC)"], rows)
 
 
@@ -62,6 +70,30 @@ def delete(
 
     with open_mesh(data_dir, server, must_exist=True) as mesh:
         mesh.client.parser.DeleteRun(DeleteRunRequest(run=name))
+
+
+@app.command()
+def prune(
+    retain_for: Annotated[float | None, duration_option("Delete runs unchanged for this long.", deletes=True)] = None,
+    retain_size: Annotated[int | None, size_option("Delete the oldest runs beyond this size.", deletes=True)] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only name the runs that would go.")] = False,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Free space in a local store. Without a limit, only what killed commands left behind goes."""
+    from contextlib import closing
+
+    from npuscope_cli.mesh import open_store
+    from npuscope_cli.output import printable
+    from npuscope_parser.receiving.cleaning import clean, expired_runs
+    from npuscope_parser.receiving.settings import Retention
+
+    retention = Retention(retain_for, retain_size, counts_local_captures=True)
+    with closing(open_store(data_dir, must_exist=True)) as store:
+        names = list(expired_runs(store, retention)) if dry_run else clean(store, retention)
+    for name in names:
+        typer.echo(f"{'Would delete' if dry_run else 'Deleted'} {printable(name)}")
+    if not names:
+        typer.echo("No run is past the limits.")
 
 
 def _utc(time_ns: int) -> str:

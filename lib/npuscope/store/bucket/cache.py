@@ -26,7 +26,8 @@ class Cache:
     def __init__(self, folder: Path, limit_bytes: int, source: str) -> None:
         """`source` names where the files come from, so that two sources never share an entry."""
         self._files, self._holds = folder / "files", folder / "holds"
-        self._files.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._files.mkdir(exist_ok=True)
         self._source = source
         self._headroom_bytes = int(limit_bytes * _HEADROOM)
         self._target_bytes = limit_bytes - self._headroom_bytes

@@ -3,15 +3,16 @@
 import enum
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from npuscope.store.schema import captures, received
 from npuscope.tables.job import PROBLEMS, RANKS
-from npuscope_parser.parse import PARSER_VERSION, ParsedCapture
-from npuscope_parser.storing.garbage import discard_parse
+from npuscope_parser.parsed import PARSER_VERSION, ParsedCapture
+from npuscope_parser.parsing.executor import Parsed, ParseJob
+from npuscope_parser.storing import garbage
 from npuscope_parser.storing.records import record_captures
 
 
@@ -22,19 +23,8 @@ class State(enum.StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True)
-class Outcome:
-    parsed: ParsedCapture
-    stored_bytes: int | None = None
-
-
-QUEUED_AFRESH: dict[str, Any] = {
-    "state": State.QUEUED,
-    "failure": None,
-    "leased_until_ns": 0,
-    "lease_count": 0,
-    "crash_count": 0,
-}
+QUEUED_AFRESH: dict[str, Any] = {"state": State.QUEUED, "failure": None, "leased_until_ns": 0, "lease_count": 0}
+NOTHING_RECEIVED: dict[str, Any] = QUEUED_AFRESH | {"state": State.RECEIVING, "received_bytes": 0, "parts": []}
 _IS_QUEUED = received.c.state == State.QUEUED
 # Building a statement takes longer than running it, so those that run for every capture are built once.
 _IS_CHOSEN = received.c.digest.in_(sa.bindparam("digests", expanding=True))
@@ -87,28 +77,27 @@ def lease(connection: sa.Connection, digests: Collection[str], seconds: float, *
     connection.execute(_LEASE, {"digests": list(digests), "leased_until_ns": until_ns, "begun": begun})
 
 
-def count_crash(connection: sa.Connection, digest: str) -> int:
-    counted = received.update().values(crash_count=received.c.crash_count + 1, leased_until_ns=0)
-    return connection.scalar(counted.where(received.c.digest == digest).returning(received.c.crash_count)) or 0
-
-
-def record_outcomes(connection: sa.Connection, outcomes: Collection[Outcome]) -> None:
-    by_digest = {outcome.parsed.digest: outcome for outcome in outcomes}
+def record_outcomes(connection: sa.Connection, outcomes: Collection[Parsed]) -> None:
+    by_digest = {outcome.job.digest: outcome for outcome in outcomes}
     # One that is no longer queued was finished by another parser, or deleted.
-    rows = connection.execute(_SENDERS_FACTS, {"digests": list(by_digest)}).all()
-    record_captures(connection, [_with_senders_facts(by_digest[row.digest].parsed, row) for row in rows])
-    for row in rows:
-        outcome = by_digest.pop(row.digest)
-        failure = failure_of(outcome.parsed)
-        values: dict[str, Any] = {"state": State.FAILED if failure else State.PARSED, "failure": failure}
-        values |= {"stored_bytes": outcome.stored_bytes or row.stored_bytes, "leased_until_ns": 0}
-        change(connection, row.digest, values)
-    for digest in by_digest:
-        discard_parse(connection, digest, PARSER_VERSION)
+    queued = {row.digest: row for row in connection.execute(_SENDERS_FACTS, {"digests": list(by_digest)})}
+    kept = garbage.keep(connection, [by_digest[digest].job.folder for digest in queued])
+    garbage.release(connection, [outcome.job.folder for outcome in outcomes])
+    parsed = [
+        _with_senders_facts(each.capture, queued[each.job.digest]) for each in outcomes if each.job.folder in kept
+    ]
+    for capture in record_captures(connection, parsed):
+        values: dict[str, Any] = {"state": State.FAILED if capture.failure else State.PARSED, "leased_until_ns": 0}
+        stored_bytes = by_digest[capture.digest].stored_bytes or queued[capture.digest].stored_bytes
+        change(connection, capture.digest, values | {"failure": capture.failure, "stored_bytes": stored_bytes})
 
 
-def failure_of(parsed: ParsedCapture) -> str | None:
-    return None if RANKS.name in parsed.database_rows else parsed.database_rows[PROBLEMS.name][-1]["message"]
+def ask_again(connection: sa.Connection, job: ParseJob) -> None:
+    """For a capture whose parts are lost. Whoever next announces it or asks after it sends it again."""
+    row = find(connection, job.digest)
+    if row and row.state == State.QUEUED and row.parts == job.source["parts"]:
+        change(connection, job.digest, NOTHING_RECEIVED)
+    garbage.release(connection, [job.folder])
 
 
 def _with_senders_facts(parsed: ParsedCapture, facts: sa.Row[Any]) -> ParsedCapture:
@@ -118,7 +107,7 @@ def _with_senders_facts(parsed: ParsedCapture, facts: sa.Row[Any]) -> ParsedCapt
         (own,) = rows[RANKS.name]
         rank = own["rank"]
         rows[RANKS.name] = [own | {name: getattr(facts, name) for name in ("host", "device_id") if own[name] is None}]
-    if facts.unfinished_reason:
+    if facts.unfinished_reason and not parsed.failure:
         message = f"is partial, and may lack steps or events: it never finished, as {facts.unfinished_reason}"
         rows[PROBLEMS.name] = [*rows.get(PROBLEMS.name, []), {"rank": rank, "path": "", "message": message}]
         counts[PROBLEMS.name] = len(rows[PROBLEMS.name])

@@ -4,8 +4,10 @@ import hashlib
 import itertools
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from pathlib import PurePosixPath
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,16 +16,19 @@ from npuscope.captures.manifest import FileEntry, capture_digest
 from npuscope.errors import InvalidInputError, NotFoundError, UnavailableError
 from npuscope.rpc.limits import check_count, check_text
 from npuscope.rpc.service import Handler, Service
-from npuscope.store.files import scratch_folder
-from npuscope.store.schema import arrivals, received, runs, uploads
+from npuscope.store.files import new_folder, scratch_folder
+from npuscope.store.schema import arrivals, capture_rows, captures, received, runs, uploads
 from npuscope.store.store import Store
+from npuscope.store.table_files import lacks_files
+from npuscope.tables.job import PROBLEMS
 from npuscope.v1 import upload_pb2 as api
-from npuscope_parser.receiving import limits, metrics, queue
+from npuscope_parser import metrics
+from npuscope_parser.receiving import limits, queue
 from npuscope_parser.receiving.content import Content, stored_parts, verify
-from npuscope_parser.receiving.queue import QUEUED_AFRESH, State
+from npuscope_parser.receiving.queue import NOTHING_RECEIVED, QUEUED_AFRESH, State
 from npuscope_parser.receiving.settings import ParserSettings
 from npuscope_parser.storing.folders import Folder, store_folder
-from npuscope_parser.storing.garbage import received_prefix
+from npuscope_parser.storing.garbage import discard
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +38,6 @@ _STATES = {
     State.PARSED: api.Upload.STATE_STORED,
     State.FAILED: api.Upload.STATE_FAILED,
 }
-_NOTHING_RECEIVED: dict[str, Any] = {"state": State.RECEIVING, "received_bytes": 0, "parts": []}
 
 
 def upload_service(store: Store, settings: ParserSettings, on_work: Callable[[], None]) -> Service:
@@ -58,9 +62,10 @@ class _Receiver:
         limits.check_start(request, self._settings.max_capture_bytes)
         entries = [FileEntry(file.path, file.size_bytes, file.sha256) for file in request.files]
         digest = capture_digest(request.label, entries)
+        needs_parse = self._lacks_parsed_files(digest)
         with self._store.database.writing() as connection:
             if row := queue.find(connection, digest):
-                queue.change(connection, digest, _on_announced_again(row, request, entries))
+                queue.change(connection, digest, _on_announced_again(row, request, entries, needs_parse))
             else:
                 self._admit(connection, digest, request, entries)
             if not request.await_folder:
@@ -68,7 +73,7 @@ class _Receiver:
             (upload,) = _describe(connection, [digest])
         if upload.state == api.Upload.STATE_QUEUED:
             self._on_work()
-        return api.StartUploadResponse(upload=upload)
+        return api.StartUploadResponse(upload=upload, store_id=self._store.id)
 
     def take_part(self, part: api.SendPartRequest) -> api.SendPartResponse:
         limits.check_hash(part.digest)
@@ -87,7 +92,7 @@ class _Receiver:
         for digest in request.digests:
             limits.check_hash(digest)
         with self._store.database.reading() as connection:
-            return api.BatchGetUploadsResponse(uploads=_describe(connection, request.digests))
+            return api.BatchGetUploadsResponse(uploads=_describe(connection, request.digests), store_id=self._store.id)
 
     def place_folder(self, request: api.PlaceFolderRequest) -> api.PlaceFolderResponse:
         origin = request.origin
@@ -104,6 +109,12 @@ class _Receiver:
         ingested = store_folder(self._store, folder)
         return api.PlaceFolderResponse(run=ingested.run, left_out=ingested.left_out)
 
+    def _lacks_parsed_files(self, digest: str) -> bool:
+        query = sa.select(captures.c.folder, captures.c.row_counts).where(captures.c.digest == digest)
+        with self._store.database.reading() as connection:
+            parsed = connection.execute(query).first()
+        return bool(parsed and lacks_files(self._store.files, parsed.folder, parsed.row_counts))
+
     def _admit(
         self, connection: sa.Connection, digest: str, request: api.StartUploadRequest, entries: Sequence[FileEntry]
     ) -> None:
@@ -115,19 +126,21 @@ class _Receiver:
             "unfinished_reason": request.unfinished_reason or None,
             "host": request.host or None,
             "device_id": request.device_id if request.HasField("device_id") else None,
+            "folder": new_folder("received", digest),
             "stored_bytes": 0,
             "updated_ns": time.time_ns(),
         }
-        connection.execute(received.insert(), facts | QUEUED_AFRESH | _announced(entries))
+        connection.execute(received.insert(), facts | _announced(entries))
 
     def _append(self, row: sa.Row[Any], part: api.SendPartRequest) -> None:
         limits.check_part(part, row.size_bytes, len(row.parts))
         data, end = part.data, part.offset_bytes + part.size_bytes
         metrics.RECEIVED_BYTES.inc(len(data))
-        if is_last := end == row.size_bytes:
-            self._verify(row, data)
+        is_last = end == row.size_bytes
+        if is_last and not self._has_every_part(row, data):
+            return
         # The hash in the key keeps two senders of one capture from overwriting each other's parts.
-        key = f"{received_prefix(row.digest)}/{part.offset_bytes}-{hashlib.sha256(data).hexdigest()[:32]}.zst"
+        key = f"{row.folder}/{part.offset_bytes}-{hashlib.sha256(data).hexdigest()[:32]}.zst"
         with scratch_folder(self._store.settings) as scratch:
             (scratch / "part").write_bytes(data)
             self._store.files.put({key: scratch / "part"})
@@ -137,19 +150,28 @@ class _Receiver:
             logger.info("received", extra={"capture": row.label, "digest": row.digest, "size_bytes": end})
             self._on_work()
 
-    def _verify(self, row: sa.Row[Any], last_part: bytes) -> None:
+    def _has_every_part(self, row: sa.Row[Any], last_part: bytes) -> bool:
+        """Otherwise the upload starts again. Raises if the parts are there, but not what was announced."""
         parts = itertools.chain(stored_parts(self._store.files, row.parts), [last_part])
         try:
             verify(Content(parts), [FileEntry(**file) for file in row.files])
-        except InvalidInputError, FileNotFoundError:
-            self._advance(row, _NOTHING_RECEIVED)
+        except InvalidInputError:
+            self._advance(row, NOTHING_RECEIVED)
             raise
+        except FileNotFoundError:
+            self._advance(row, NOTHING_RECEIVED)
+            return False
+        return True
 
     def _advance(self, row: sa.Row[Any], values: dict[str, Any]) -> bool:
         """Does nothing if another sender of the same capture got there first."""
         with self._store.database.writing() as connection:
             now = queue.find(connection, row.digest)
-            if not now or (now.state, now.parts, now.files) != (row.state, row.parts, row.files):
+            if not now or now.folder != row.folder:
+                # It was deleted meanwhile, perhaps before this part was written.
+                discard(connection, [row.folder])
+                return False
+            if (now.state, now.parts, now.files) != (row.state, row.parts, row.files):
                 return False
             queue.change(connection, row.digest, values)
         return True
@@ -157,16 +179,16 @@ class _Receiver:
 
 def _announced(entries: Sequence[FileEntry]) -> dict[str, Any]:
     size_bytes = sum(entry.size_bytes for entry in entries)
-    return _NOTHING_RECEIVED | {"files": [asdict(entry) for entry in entries], "size_bytes": size_bytes}
+    return NOTHING_RECEIVED | {"files": [asdict(entry) for entry in entries], "size_bytes": size_bytes}
 
 
 def _on_announced_again(
-    row: sa.Row[Any], request: api.StartUploadRequest, entries: Sequence[FileEntry]
+    row: sa.Row[Any], request: api.StartUploadRequest, entries: Sequence[FileEntry], needs_parse: bool
 ) -> dict[str, Any]:
     """A capture that failed gets another try, and one that has finished since is no longer called partial."""
     has_finished = row.unfinished_reason and request.HasField("unfinished_reason") and not request.unfinished_reason
     values: dict[str, Any] = {"unfinished_reason": None} if has_finished else {}
-    if row.state == State.FAILED or (row.state == State.PARSED and has_finished):
+    if row.state == State.FAILED or (row.state == State.PARSED and (has_finished or needs_parse)):
         return values | QUEUED_AFRESH
     # The digest does not cover sizes, so wrong ones must not hold up a later sender.
     announced = _announced(entries)
@@ -178,7 +200,13 @@ def _note_arrival(connection: sa.Connection, digest: str, request: api.StartUplo
     arrival = {"digest": digest, "node": origin.node, "root": origin.root, "label": request.label}
     arrival["run_name"] = origin.run
     if not connection.execute(sa.select(arrivals.c.id).filter_by(**arrival)).first():
-        connection.execute(arrivals.insert(), arrival)
+        connection.execute(arrivals.insert(), arrival | {"more_may_follow": request.more_may_follow})
+    if not request.more_may_follow:
+        # This is its sender's last, so those before it wait for no more either.
+        sender = {"node": origin.node, "root": origin.root}
+        connection.execute(arrivals.update().filter_by(**sender).values(more_may_follow=False))
+        waiting = uploads.update().filter_by(**sender).where(uploads.c.expects_more_until_ns > 0)
+        connection.execute(waiting.values(expects_more_until_ns=0))
 
 
 _IS_ARRIVING = sa.exists().where(arrivals.c.digest == received.c.digest)
@@ -198,7 +226,8 @@ _PROGRESS = sa.select(
 
 
 def _describe(connection: sa.Connection, digests: Sequence[str]) -> list[api.Upload]:
-    rows = connection.execute(_PROGRESS, {"digests": list(digests)})
+    rows = connection.execute(_PROGRESS, {"digests": list(digests)}).all()
+    damaged = _damaged_files(connection, [row.digest for row in rows if row.state == State.PARSED])
     return [
         api.Upload(
             digest=row.digest,
@@ -206,6 +235,22 @@ def _describe(connection: sa.Connection, digests: Sequence[str]) -> list[api.Upl
             received_bytes=row.received_bytes,
             failure=row.failure,
             run=row.run,
+            damaged_files=sorted(damaged[row.digest]),
         )
         for row in rows
     ]
+
+
+def _damaged_files(connection: sa.Connection, digests: Sequence[str]) -> dict[str, set[str]]:
+    """By digest. A problem can also be about the capture as a whole, or about a file that is missing."""
+    damaged: dict[str, set[str]] = defaultdict(set)
+    if digests:
+        problems = capture_rows[PROBLEMS]
+        query = sa.select(problems.c.path, *received.c["digest", "label", "files"])
+        for row in connection.execute(
+            query.where(problems.c.digest == received.c.digest, received.c.digest.in_(digests))
+        ):
+            # A capture that is one file has that file's name as its label.
+            path = row.path or PurePosixPath(row.label).name
+            damaged[row.digest].update(file["path"] for file in row.files if file["path"] == path)
+    return damaged

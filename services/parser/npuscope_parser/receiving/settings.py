@@ -10,6 +10,8 @@ class Retention:
     max_bytes: int | None = None
     # An upload that has not moved for this long is removed.
     abandon_after_s: float = 24 * 3600
+    # Whether `max_bytes` also covers captures that were read in place, and not sent.
+    counts_local_captures: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import sqlalchemy as sa
 
-from npuscope.errors import InvalidInputError, NotFoundError
+from npuscope.errors import InvalidInputError, NotFoundError, UnavailableError
 from npuscope.runs.ingesting import Ingested
 from npuscope.runs.names import check_run_name
 from npuscope.runs.notes import NOTE_PREFIX, OLDER_RUN_PREFIX
@@ -16,14 +16,14 @@ from npuscope.store.store import Store
 from npuscope.tables.job import PROBLEMS, RANKS
 from npuscope.v1.run_pb2 import Problem
 from npuscope.wording import name_ranks
-from npuscope_parser.parse import ParsedCapture
+from npuscope_parser.parsed import ParsedCapture
 from npuscope_parser.storing import scopes
-from npuscope_parser.storing.garbage import collect_garbage, discard_unused_captures
-from npuscope_parser.storing.keeping import keep_departed_runs
+from npuscope_parser.storing.archiving import archive_departed_runs
+from npuscope_parser.storing.garbage import collect_garbage, keep
 from npuscope_parser.storing.merging import merge_run
 from npuscope_parser.storing.naming import naming_notes, read_namesakes
-from npuscope_parser.storing.placement import PlacedRun, place_stale, place_uploads, shared_runs_of
-from npuscope_parser.storing.records import Upload, add_uploads, record_captures
+from npuscope_parser.storing.placement import PlacedRun, Upload, place, place_stale, shared_runs_of
+from npuscope_parser.storing.records import record_captures
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ def store_folder(store: Store, folder: Folder, parsed: Sequence[ParsedCapture] =
     if (name := folder.run_name) is not None:
         check_run_name(name)
     with store.database.writing() as connection:
+        if len(keep(connection, [capture.folder for capture in parsed])) < len(parsed):
+            raise UnavailableError("the parsed files were deleted meanwhile, as abandoned; try again")
         record_captures(connection, parsed)
         _refuse_unreadable(connection, folder)
         place_stale(connection)
@@ -53,8 +55,8 @@ def store_folder(store: Store, folder: Folder, parsed: Sequence[ParsedCapture] =
             newest, *others = shared_runs_of(connection, folder.labels) or _replace_uploads(connection, folder)
             notes = []
         connection.execute(runs.update().where(runs.c.name == newest.name).values(updated_ns=time.time_ns()))
-    collect_garbage(store)
     merge_run(store, newest.name)
+    collect_garbage(store)
     left_out = [_other_run(run, newest) for run in others]
     return Ingested(newest.name, [*left_out, *(Problem(path=".", message=NOTE_PREFIX + note) for note in notes)])
 
@@ -74,15 +76,11 @@ def _replace_uploads(connection: sa.Connection, folder: Folder) -> list[PlacedRu
     """Returns the folder's runs, the newest first."""
     scope = scopes.of_name(folder.run_name) if folder.run_name else scopes.of_path(folder.path, folder.node)
     from_folder = sa.and_(uploads.c.root == folder.root, uploads.c.node == folder.node)
-    keep_departed_runs(connection, scope, from_folder, folder.labels)
-    outdated = uploads.delete().where(uploads.c.scope == scope, from_folder)
-    earlier = set(connection.scalars(outdated.returning(uploads.c.digest)))
+    archive_departed_runs(connection, scope, from_folder, folder.labels)
+    earlier = connection.scalars(sa.select(uploads.c.id).where(uploads.c.scope == scope, from_folder)).all()
     found = _oldest_first(connection, folder)
-    add_uploads(
-        connection, scope, [Upload(folder.root, folder.labels[digest], digest, folder.node) for digest in found]
-    )
-    placed = place_uploads(connection, scope)
-    discard_unused_captures(connection, earlier.difference(found))
+    added = [Upload(folder.root, folder.labels[digest], digest, folder.node) for digest in found]
+    placed = place(connection, scope, added, earlier)
     return [run for run in placed if any(member.digest in folder.labels for member in run.cluster.members)]
 
 

@@ -1,27 +1,46 @@
-"""Deletes files that nothing uses. A commit only notes them; `collect_garbage` then deletes them."""
+"""Deletes files that nothing uses, outside any transaction, so that a slow deletion holds up no writer.
+
+Every folder of files is listed as garbage except while a row refers to it. A writer reserves a folder before it
+writes there, and keeps it in the commit that starts to use it. No folder's name is ever used again.
+"""
 
 import time
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import sqlalchemy as sa
 
-from npuscope.store.files import capture_prefix, merged_prefix
-from npuscope.store.schema import arrivals, captures, garbage, received, runs, uploads
+from npuscope.scratch import remove_abandoned
+from npuscope.store.files import scratch_root
+from npuscope.store.schema import arrivals, captures, garbage, received, uploads
 from npuscope.store.store import Store
 
-_BATCH = 50
+_BATCH = 500
+# With S3 a writer may be on another machine, so only time shows that it has died.
+_RESERVED_NS = 24 * 3600 * 10**9
+_IS_RESERVED = garbage.c.writer.is_not(None)
+_DUE_NOW = {"due_ns": 0, "writer": None}
 
 
-def received_prefix(digest: str) -> str:
-    return f"received/{digest}"
+def reserve(connection: sa.Connection, folders: Iterable[str], writer: str) -> None:
+    """For folders that `Store.writer` is about to fill."""
+    _note(connection, folders, {"due_ns": time.time_ns() + _RESERVED_NS, "writer": writer})
 
 
-def discard_merged(connection: sa.Connection, revisions: Iterable[str]) -> None:
-    _note(connection, map(merged_prefix, revisions))
+def keep(connection: sa.Connection, folders: Collection[str]) -> set[str]:
+    """Returns those that were still reserved. The others may have been deleted."""
+    kept = garbage.delete().where(garbage.c.prefix.in_(folders), _IS_RESERVED)
+    return set(connection.scalars(kept.returning(garbage.c.prefix)))
 
 
-def discard_parse(connection: sa.Connection, digest: str, parser_version: int) -> None:
-    _note(connection, [f"{capture_prefix(digest)}/{parser_version}"])
+def release(connection: sa.Connection, folders: Collection[str]) -> None:
+    """Gives up those that are still reserved."""
+    connection.execute(garbage.update().where(garbage.c.prefix.in_(folders), _IS_RESERVED), _DUE_NOW)
+
+
+def discard(connection: sa.Connection, folders: Iterable[str | None]) -> None:
+    """For folders that this commit stops using."""
+    _note(connection, filter(None, folders), _DUE_NOW)
 
 
 def discard_unused_captures(connection: sa.Connection, digests: Collection[str]) -> None:
@@ -30,38 +49,39 @@ def discard_unused_captures(connection: sa.Connection, digests: Collection[str])
     for table in (uploads, arrivals):
         unused.difference_update(connection.scalars(sa.select(table.c.digest).where(table.c.digest.in_(digests))))
     for table in (captures, received):
-        connection.execute(table.delete().where(table.c.digest.in_(unused)))
-    _note(connection, [*map(capture_prefix, unused), *map(received_prefix, unused)])
+        forgotten = table.delete().where(table.c.digest.in_(unused)).returning(table.c.folder)
+        discard(connection, connection.scalars(forgotten).all())
 
 
 def collect_garbage(store: Store) -> None:
+    _release_abandoned(store)
+    due = sa.select(garbage).where(~_IS_RESERVED).limit(_BATCH)
     while True:
-        # While this transaction lasts, no upload can take the same keys up again.
-        with store.database.writing() as connection:
-            batch = connection.execute(sa.select(garbage).limit(_BATCH)).all()
-            for row in batch:
-                if not _is_in_use(connection, row.prefix):
-                    store.files.delete_tree(row.prefix)
-            connection.execute(garbage.delete().where(garbage.c.id.in_([row.id for row in batch])))
-        if len(batch) < _BATCH:
+        with store.database.reading() as connection:
+            batch = connection.execute(due).all()
+        if not batch:
             return
+        for row in batch:
+            store.files.delete_tree(row.prefix)
+        with store.database.writing() as connection:
+            done = garbage.c.prefix.in_([row.prefix for row in batch])
+            connection.execute(garbage.delete().where(done, ~_IS_RESERVED))
 
 
-def _note(connection: sa.Connection, prefixes: Iterable[str]) -> None:
-    if rows := [{"prefix": prefix} for prefix in prefixes]:
+def _release_abandoned(store: Store) -> None:
+    """The reservations that have lapsed, or whose writer has died."""
+    scratch, now_ns = scratch_root(store.settings), time.time_ns()
+    remove_abandoned(scratch)
+    writers = sa.select(garbage.c.writer, sa.func.min(garbage.c.due_ns)).where(_IS_RESERVED).group_by(garbage.c.writer)
+    with store.database.reading() as connection:
+        first_due_ns = dict(connection.execute(writers).all())
+    dead = [] if store.settings.s3 else [writer for writer in first_due_ns if not (scratch / writer).exists()]
+    if dead or min(first_due_ns.values(), default=now_ns) < now_ns:
+        with store.database.writing() as connection:
+            is_abandoned = sa.or_(garbage.c.writer.in_(dead), garbage.c.due_ns < now_ns)
+            connection.execute(garbage.update().where(_IS_RESERVED, is_abandoned), _DUE_NOW)
+
+
+def _note(connection: sa.Connection, folders: Iterable[str], values: dict[str, Any]) -> None:
+    if rows := [{"prefix": folder} | values for folder in folders]:
         connection.execute(garbage.insert(), rows)
-
-
-def _is_in_use(connection: sa.Connection, prefix: str) -> bool:
-    _, name, *version = prefix.split("/")
-    if prefix == merged_prefix(name):
-        users = [runs.c.revision == name]
-    elif prefix == received_prefix(name):
-        users = [received.c.digest == name]
-    elif version:
-        users = [sa.and_(captures.c.digest == name, captures.c.parser_version == int(version[0]))]
-        # A parse under way has written its files, but not yet its row.
-        users.append(sa.and_(received.c.digest == name, received.c.leased_until_ns > time.time_ns()))
-    else:
-        users = [captures.c.digest == name, received.c.digest == name]
-    return any(connection.scalar(sa.select(sa.exists().where(user))) for user in users)

@@ -7,25 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from npuscope.store.consistency import CLOCK_SLACK_NS
-
-Span = tuple[int, int]
-
-
-@dataclass(frozen=True)
-class Member:
-    """An uploaded capture. One that could not be read has no rank."""
-
-    upload_id: int
-    label: str
-    digest: str
-    rank: int | None = None
-    rank_known: bool = True
-    world_size: int | None = None
-    window: Span | None = None
-    steps: Span | None = None
-    group_keys: frozenset[str] = frozenset()
-    # The searched folder, where one name can stand for jobs that ran at once in several.
-    root: str = ""
+from npuscope_parser.storing.links import Link, find_links
+from npuscope_parser.storing.members import Member, Span, gap
+from npuscope_parser.sync_points import Verdict
 
 
 @dataclass
@@ -40,6 +24,10 @@ class Cluster:
     window: Span | None = None
     steps: Span | None = None
     group_keys: set[str] = field(default_factory=set)
+    upload_ids: set[int] = field(default_factory=set)
+    has_sync_points: bool = False
+    # The uploads whose collectives contradict those of a member, and whether that is certain.
+    contradicted: dict[int, bool] = field(default_factory=dict)
 
     @staticmethod
     def of(member: Member) -> Cluster:
@@ -52,6 +40,8 @@ class Cluster:
             window=member.window,
             steps=member.steps,
             group_keys=set(member.group_keys),
+            upload_ids={member.upload_id},
+            has_sync_points=bool(member.sync_points),
         )
 
     @property
@@ -64,6 +54,17 @@ class Cluster:
         sizes = {self.world_size, other.world_size} - {None}
         return len(sizes) < 2 and not (self.stands_alone or other.stands_alone) and self.ranks.isdisjoint(other.ranks)
 
+    def contradicts(self, other: Cluster) -> bool:
+        """Two groups of one job can pass for each other, so an uncertain contradiction needs most of one side."""
+        for ours, theirs in ((self, other), (other, self)):
+            are_certain = [ours.contradicted[upload_id] for upload_id in ours.contradicted.keys() & theirs.upload_ids]
+            if any(are_certain) or len(are_certain) > min(len(ours.members), len(theirs.members)) / 2:
+                return True
+        return False
+
+    def note_contradiction(self, upload_id: int, is_certain: bool) -> None:
+        self.contradicted[upload_id] = is_certain or self.contradicted.get(upload_id, False)
+
     def absorb(self, other: Cluster) -> None:
         self.members += other.members
         if other.ranks:
@@ -73,6 +74,10 @@ class Cluster:
         self.world_size = self.world_size or other.world_size
         self.window, self.steps = _hull(self.window, other.window), _hull(self.steps, other.steps)
         self.group_keys |= other.group_keys
+        self.upload_ids |= other.upload_ids
+        self.has_sync_points |= other.has_sync_points
+        for upload_id, is_certain in other.contradicted.items():
+            self.note_contradiction(upload_id, is_certain)
 
 
 # How far apart two clusters are, for choosing the nearest; None if they cannot be one run.
@@ -80,12 +85,42 @@ Distance = Callable[[Cluster, Cluster], tuple[float, ...] | None]
 
 
 def group_into_runs(members: Iterable[Member], *, named: bool) -> list[Cluster]:
-    """The newest run first. `named` captures share a run unless they are of one rank, or of jobs of two sizes."""
+    """The newest run first. Collectives decide where they can, and then folders and times.
+
+    `named` captures share a run unless they are of one rank, of jobs of two sizes, or contradict each other.
+    """
     newest_first = sorted(members, key=lambda m: (m.window or (-1, -1), m.label, m.digest), reverse=True)
-    clusters = [Cluster.of(member) for member in newest_first]
+    clusters = _join_linked(newest_first, list(find_links(newest_first, named=named)))
     for distance in (_in_one_window, _in_one_folder, _by_name if named else _across_folders):
         clusters = _join_nearest(clusters, distance)
     return sorted(clusters, key=_recency, reverse=True)
+
+
+def _join_linked(members: list[Member], links: list[Link]) -> list[Cluster]:
+    """Follows the best links first, so that a capture joins the job that it fits best. Keeps the members' order."""
+    cluster_of = {member.upload_id: Cluster.of(member) for member in members}
+    for link in sorted(links, key=_likeliest_first):
+        one, other = cluster_of[link.one.upload_id], cluster_of[link.other.upload_id]
+        if link.evidence.verdict is Verdict.CONTRADICTED:
+            one.note_contradiction(link.other.upload_id, link.evidence.is_certain)
+            other.note_contradiction(link.one.upload_id, link.evidence.is_certain)
+            continue
+        # An agreement outweighs a contradiction, which two groups of one job can fake.
+        fits = link.evidence.verdict is Verdict.CONFIRMED or not one.contradicts(other)
+        if one is not other and fits and one.admits(other):
+            larger, smaller = (one, other) if len(one.members) >= len(other.members) else (other, one)
+            larger.absorb(smaller)
+            cluster_of.update(dict.fromkeys(smaller.upload_ids, larger))
+    return list({id(cluster): cluster for cluster in cluster_of.values()}.values())
+
+
+def _likeliest_first(link: Link) -> tuple[float, ...]:
+    """Contradictions come before all, so that they are known when the other links are followed."""
+    one, other = link.one, link.other
+    is_apart = gap(one.window, other.window) > 0
+    in_two_folders = (one.root, one.label.rpartition("/")[0]) != (other.root, other.label.rpartition("/")[0])
+    verdict = link.evidence.verdict
+    return verdict is not Verdict.CONTRADICTED, verdict, is_apart, in_two_folders, link.evidence.spread_us
 
 
 def _recency(cluster: Cluster) -> tuple[bool, bool, int, int]:
@@ -101,7 +136,8 @@ def _join_nearest(clusters: list[Cluster], distance: Distance) -> list[Cluster]:
     joined: list[Cluster] = []
     for cluster in clusters:
         options = [(distance(other, cluster), place) for place, other in enumerate(joined) if other.admits(cluster)]
-        if possible := [(apart, place) for apart, place in options if apart is not None]:
+        near = [(apart, place) for apart, place in options if apart is not None]
+        if possible := [(apart, place) for apart, place in near if not joined[place].contradicts(cluster)]:
             joined[min(possible)[1]].absorb(cluster)
         else:
             joined.append(cluster)
@@ -136,12 +172,9 @@ def _by_name(one: Cluster, other: Cluster) -> tuple[float, ...] | None:
 
 def _near_in_time(one: Cluster, other: Cluster) -> tuple[float, ...] | None:
     apart_ns, shares_steps = gap(one.window, other.window), gap(one.steps, other.steps) <= 0
-    return (not shares_steps, apart_ns) if apart_ns <= (CLOCK_SLACK_NS if shares_steps else 0) else None
-
-
-def gap(one: Span | None, other: Span | None) -> int:
-    """Negative for an overlap, and 0 if either is unknown."""
-    return max(one[0], other[0]) - min(one[1], other[1]) if one and other else 0
+    # Where both have collectives, only those can show that a clock is off, and they have not.
+    may_be_skewed = shares_steps and not (one.has_sync_points and other.has_sync_points)
+    return (not shares_steps, apart_ns) if apart_ns <= (CLOCK_SLACK_NS if may_be_skewed else 0) else None
 
 
 def _hull(one: Span | None, other: Span | None) -> Span | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from npuscope.errors import NotFoundError
-from npuscope.store.files import merged_key, scratch_folder
+from npuscope.store.files import new_folder, scratch_folder, table_key
 from npuscope.store.run_data import RunData, StoredCapture
 from npuscope.store.schema import capture_rows, runs, uploads
 from npuscope.store.store import Store
@@ -16,7 +16,7 @@ from npuscope.store.table_files import parquet_writer
 from npuscope.tables import all_tables
 from npuscope.tables.job import RANKS
 from npuscope.tables.schema import Home, Table
-from npuscope_parser.storing.garbage import collect_garbage, discard_merged
+from npuscope_parser.storing import garbage
 from npuscope_parser.storing.placement import IS_STALE
 
 _QUIET_NS = 10 * 10**9
@@ -25,18 +25,24 @@ _ROWS_AT_ONCE = 500_000
 
 def merge_run(store: Store, name: str) -> None:
     run = store.open_run(name)
-    if run.is_merged:
+    if run.merged_folder:
         return
-    with scratch_folder(store.settings) as scratch:
-        store.files.put(
-            {merged_key(run.revision, each.name): scratch / each.name for each in _write_merged(run, scratch)}
-        )
+    # What the run was before goes first, so that its files are never there twice.
+    garbage.collect_garbage(store)
+    folder = new_folder("merged", run.revision)
     with store.database.writing() as connection:
-        merged = runs.update().where(runs.c.revision == run.revision).values(merged_revision=run.revision)
-        connection.execute(merged)
-        # Kept for as long as a run has this revision, which it may have left meanwhile.
-        discard_merged(connection, [run.revision])
-    collect_garbage(store)
+        garbage.reserve(connection, [folder], store.writer)
+    try:
+        with scratch_folder(store.settings) as scratch:
+            store.files.put({table_key(folder, each.name): scratch / each.name for each in _write_merged(run, scratch)})
+        with store.database.writing() as connection:
+            # The run may have changed meanwhile, or another parser may have merged it.
+            is_unmerged = (runs.c.name == run.name) & (runs.c.revision == run.revision) & runs.c.merged_folder.is_(None)
+            if connection.scalar(sa.select(sa.exists().where(is_unmerged))) and garbage.keep(connection, [folder]):
+                connection.execute(runs.update().where(is_unmerged).values(merged_folder=folder))
+    finally:
+        with store.database.writing() as connection:
+            garbage.release(connection, [folder])
 
 
 def _write_merged(run: RunData, folder: Path) -> list[Table]:
@@ -70,7 +76,7 @@ def merge_settled_runs(store: Store) -> None:
     query = (
         sa.select(runs.c.name)
         .select_from(runs.join(uploads).join(ranks, ranks.c.digest == uploads.c.digest))
-        .where(runs.c.merged_revision.is_(None), ~IS_STALE)
+        .where(runs.c.merged_folder.is_(None), ~IS_STALE)
         .group_by(runs.c.name)
         .having(sa.or_(is_complete, is_quiet))
         .order_by(sa.func.max(runs.c.updated_ns).desc())

@@ -5,8 +5,8 @@ import itertools
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any
@@ -17,8 +17,9 @@ from npuscope.store.consistency import CLOCK_SLACK_NS
 from npuscope.store.schema import capture_rows, captures, runs, uploads
 from npuscope.tables.job import GROUPS, RANKS
 from npuscope_parser.storing import scopes
-from npuscope_parser.storing.garbage import discard_merged
-from npuscope_parser.storing.grouping import Cluster, Member, group_into_runs
+from npuscope_parser.storing.garbage import discard, discard_unused_captures
+from npuscope_parser.storing.grouping import Cluster, group_into_runs
+from npuscope_parser.storing.members import Member
 
 _ranks, _groups = capture_rows[RANKS], capture_rows[GROUPS]
 # A capture without times can only belong to a run that is still arriving.
@@ -28,16 +29,47 @@ IS_STALE = runs.c.revision.startswith(_STALE)
 
 
 @dataclass(frozen=True)
+class Upload:
+    """A parsed capture's place among its siblings."""
+
+    root: str
+    label: str
+    digest: str
+    node: str = ""
+    # Only for a capture that a collector sent.
+    expects_more_until_ns: int | None = None
+
+
+@dataclass(frozen=True)
 class PlacedRun:
     name: str
     cluster: Cluster
 
 
-def place_uploads(connection: sa.Connection, scope: str, changed_run_ids: Collection[int] = ()) -> list[PlacedRun]:
-    """Groups the uploads that have no run, together with those of the runs that they could change.
+def place(
+    connection: sa.Connection, scope: str, added: Sequence[Upload], removed_ids: Collection[int] = ()
+) -> list[PlacedRun]:
+    """The one way in which a scope's captures change. Returns the runs that were looked at, the newest first."""
+    removal = uploads.delete().where(uploads.c.id.in_(removed_ids)).returning(uploads.c.digest, uploads.c.run_id)
+    removed = connection.execute(removal).all()
+    _add_uploads(connection, scope, added)
+    placed = _regroup(connection, scope, {upload.run_id for upload in removed})
+    discard_unused_captures(connection, {upload.digest for upload in removed})
+    return placed
 
-    Returns the runs that were looked at, the newest first.
-    """
+
+def _add_uploads(connection: sa.Connection, scope: str, added: Sequence[Upload]) -> None:
+    """A capture that the scope already has stays as it is."""
+    fresh = {upload.digest: upload for upload in reversed(added)}
+    held = sa.select(uploads.c.digest).where(uploads.c.scope == scope, uploads.c.digest.in_(fresh))
+    for digest in connection.scalars(held):
+        del fresh[digest]
+    if fresh:
+        connection.execute(uploads.insert(), [asdict(upload) | {"scope": scope} for upload in reversed(fresh.values())])
+
+
+def _regroup(connection: sa.Connection, scope: str, changed_run_ids: Collection[int]) -> list[PlacedRun]:
+    """Groups the uploads that have no run, together with those of the runs that they could change."""
     in_question = sa.or_(_affected(connection, scope), runs.c.id.in_(changed_run_ids))
     affected = connection.execute(sa.select(runs).where(runs.c.scope == scope, in_question)).all()
     affected_ids = [run.id for run in affected]
@@ -65,7 +97,7 @@ def place_uploads(connection: sa.Connection, scope: str, changed_run_ids: Collec
             name=names[id(cluster)],
             scope=scope,
             revision=revision,
-            merged_revision=earlier.merged_revision if earlier else None,
+            merged_folder=earlier.merged_folder if earlier else None,
             start_ns=start_ns,
             end_ns=end_ns,
             updated_ns=updated_ns,
@@ -73,17 +105,16 @@ def place_uploads(connection: sa.Connection, scope: str, changed_run_ids: Collec
         own_uploads = uploads.c.id.in_([member.upload_id for member in cluster.members])
         run_id = connection.scalar(insertion.returning(runs.c.id))
         connection.execute(uploads.update().where(own_uploads).values(run_id=run_id))
-    discard_merged(connection, [revision for revision, run in unchanged.items() if run.merged_revision])
+    discard(connection, [run.merged_folder for run in unchanged.values()])
     return [PlacedRun(names[id(cluster)], cluster) for cluster in clusters]
 
 
 def mark_stale(connection: sa.Connection, digests: Collection[str]) -> None:
     """Gives the runs of captures that were parsed again a passing revision, which costs far less than regrouping."""
     changed = runs.c.id.in_(sa.select(uploads.c.run_id).where(uploads.c.digest.in_(digests)))
-    merged = sa.select(runs.c.revision).where(changed, runs.c.merged_revision.is_not(None))
-    discard_merged(connection, connection.scalars(merged).all())
+    discard(connection, connection.scalars(sa.select(runs.c.merged_folder).where(changed)).all())
     for run_id in connection.scalars(sa.select(runs.c.id).where(changed)).all():
-        passing = {"revision": _STALE + uuid.uuid4().hex, "merged_revision": None}
+        passing = {"revision": _STALE + uuid.uuid4().hex, "merged_folder": None}
         connection.execute(runs.update().where(runs.c.id == run_id), passing)
 
 
@@ -92,7 +123,7 @@ def place_stale(connection: sa.Connection) -> None:
     for run in connection.execute(sa.select(runs).where(IS_STALE)).all():
         run_ids[run.scope].append(run.id)
     for scope, changed in run_ids.items():
-        place_uploads(connection, scope, changed)
+        _regroup(connection, scope, changed)
 
 
 def shared_runs_of(connection: sa.Connection, labels: Mapping[str, str]) -> list[PlacedRun]:
@@ -143,7 +174,7 @@ def _affected(connection: sa.Connection, scope: str) -> sa.ColumnElement[bool]:
 def _read_uploads(connection: sa.Connection, chosen: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
     facts = _ranks.c["rank", "rank_known", "world_size", "start_ns", "end_ns", "first_step", "last_step"]
     source = uploads.join(captures).outerjoin(_ranks, _ranks.c.digest == uploads.c.digest)
-    query = sa.select(uploads, captures.c.parser_version, captures.c.row_counts, *facts).select_from(source)
+    query = sa.select(uploads, *captures.c["parser_version", "row_counts", "sync_points"], *facts).select_from(source)
     return list(connection.execute(query.where(chosen)))
 
 
@@ -167,6 +198,7 @@ def _member(row: sa.Row[Any], group_keys: set[str], named: bool) -> Member:
         steps=None if row.first_step is None else (row.first_step, row.last_step),
         group_keys=frozenset(group_keys),
         root=row.root if named else "",
+        sync_points=row.sync_points or {},
     )
 
 

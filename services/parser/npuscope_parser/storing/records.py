@@ -1,67 +1,60 @@
-"""Adds and removes the database rows of captures and uploads."""
+"""Records parsed captures in the database."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from npuscope.store.schema import capture_rows, captures, uploads
-from npuscope_parser.parse import PARSER_VERSION, ParsedCapture
-from npuscope_parser.storing.garbage import discard_parse
+from npuscope.store.schema import capture_rows, captures
+from npuscope.tables.job import RANKS
+from npuscope_parser.parsed import GIVEN_UP, ParsedCapture, given_up
+from npuscope_parser.storing import garbage
 from npuscope_parser.storing.placement import mark_stale
 
 
-@dataclass(frozen=True)
-class Upload:
-    """A parsed capture's place among its siblings."""
+def record_captures(connection: sa.Connection, parsed: Sequence[ParsedCapture]) -> list[ParsedCapture]:
+    """Replaces what an earlier parse of the same files recorded. `place_stale` then regroups its runs.
 
-    root: str
-    label: str
-    digest: str
-    node: str = ""
+    Returns them as recorded: rows that the database will never take fail their own capture, and no other.
+    """
+    try:
+        with connection.begin_nested():
+            _record(connection, parsed)
+    except (sa.exc.DataError, sa.exc.IntegrityError, OverflowError, ValueError) as error:
+        if len(parsed) > 1:
+            return [recorded for capture in parsed for recorded in record_captures(connection, [capture])]
+        reason = f"the database refused its rows ({type(error).__name__})"
+        parsed = [given_up(parsed[0].digest, parsed[0].folder, reason, None)]
+        _record(connection, parsed)
+    return list(parsed)
 
 
-def parsed_digests(connection: sa.Connection, digests: Collection[str]) -> set[str]:
-    """Those that this version of the parser has already stored."""
-    query = sa.select(captures.c.digest).where(captures.c.parser_version == PARSER_VERSION)
-    return set(connection.scalars(query.where(captures.c.digest.in_(digests))))
-
-
-def record_captures(connection: sa.Connection, parsed: Sequence[ParsedCapture]) -> None:
-    """Replaces what an earlier parse of the same files recorded. `place_stale` then regroups its runs."""
+def _record(connection: sa.Connection, parsed: Sequence[ParsedCapture]) -> None:
     by_digest = {capture.digest: capture for capture in parsed}
-    known = sa.select(captures.c.digest, captures.c.parser_version).where(captures.c.digest.in_(by_digest))
-    earlier = {row.digest: row.parser_version for row in connection.execute(known)}
-    versions = {
-        digest: {"digest": digest, "parser_version": PARSER_VERSION, "row_counts": capture.row_counts}
+    known = sa.select(*captures.c["digest", "folder", "row_counts"]).where(captures.c.digest.in_(by_digest))
+    earlier = {row.digest: row for row in connection.execute(known)}
+    # A parse that was given up says nothing of the files, so what an older version read from them stays.
+    for digest in [digest for digest, row in earlier.items() if RANKS.name in row.row_counts]:
+        if by_digest[digest].parser_version == GIVEN_UP:
+            garbage.discard(connection, [by_digest.pop(digest).folder])
+            del earlier[digest]
+    rows = {
+        digest: {column.name: getattr(capture, column.name) for column in captures.columns}
         for digest, capture in by_digest.items()
     }
     for digest in earlier:
-        connection.execute(captures.update().where(captures.c.digest == digest), versions.pop(digest))
-    if versions:
-        connection.execute(captures.insert(), list(versions.values()))
+        connection.execute(captures.update().where(captures.c.digest == digest), rows.pop(digest))
+    if rows:
+        connection.execute(captures.insert(), list(rows.values()))
     for table, stored in capture_rows.items():
         if earlier:
             connection.execute(stored.delete().where(stored.c.digest.in_(earlier)))
-        rows = [
+        table_rows = [
             row | {"digest": digest}
             for digest, capture in by_digest.items()
             for row in capture.database_rows.get(table.name, [])
         ]
-        if rows:
-            connection.execute(stored.insert(), rows)
-    for digest, version in earlier.items():
-        if version != PARSER_VERSION:
-            discard_parse(connection, digest, version)
+        if table_rows:
+            connection.execute(stored.insert(), table_rows)
     if earlier:
+        garbage.discard(connection, [row.folder for row in earlier.values()])
         mark_stale(connection, earlier)
-
-
-def add_uploads(connection: sa.Connection, scope: str, arrivals: Sequence[Upload]) -> None:
-    """A capture that the scope already has stays as it is. The others have no run until `place_uploads`."""
-    fresh = {upload.digest: upload for upload in reversed(arrivals)}
-    held = sa.select(uploads.c.digest).where(uploads.c.scope == scope, uploads.c.digest.in_(fresh))
-    for digest in connection.scalars(held):
-        del fresh[digest]
-    if fresh:
-        connection.execute(uploads.insert(), [asdict(upload) | {"scope": scope} for upload in reversed(fresh.values())])

@@ -14,11 +14,10 @@ from npuscope.workers.embedded import EmbeddedRunner
 from npuscope.workers.roles import PARSE
 from npuscope.workers.tasks import Task
 from npuscope_collector.once import send_folder
-from npuscope_parser import parse
-from npuscope_parser.receiving import dispatcher, queue, tasks
+from npuscope_parser.parsed import PARSER_VERSION
+from npuscope_parser.parsing import executor, tasks
 from npuscope_parser.receiving.cleaning import clean
 from npuscope_parser.receiving.settings import Retention
-from npuscope_parser.storing import records
 from npuscope_simulator import simulate, write_text
 from tests.support.mesh import SMALL_JOB, capture_folder, serving_parser
 from tests.support.poison import parse_or_die
@@ -36,7 +35,7 @@ def stored_files(parser):
 
 def test_sending_twice_changes_nothing_and_a_complete_run_is_merged(parser, job):
     (name,) = set(parser.collect(job).runs)
-    wait_for(lambda: parser.store.open_run().is_merged)
+    wait_for(lambda: parser.store.open_run().merged_folder)
     before = parser.client.runs(), stored_files(parser)
     assert parser.collect(job, node="another").runs == [name] * 4
     assert send_folder(parser.client, job, None, lambda *_: None).run == name
@@ -47,7 +46,7 @@ def test_a_capture_that_kills_its_worker_fails_alone_and_can_be_sent_again(tmp_p
     runner = EmbeddedRunner({"parse": replace(PARSE, concurrency=1)})
     with serving_parser(tmp_path / "server", runner) as parser:
         with monkeypatch.context() as patch:
-            patch.setattr(dispatcher, "PARSE_RECEIVED", Task(PARSE, parse_or_die))
+            patch.setattr(executor, "PARSE_CAPTURES", Task(PARSE, parse_or_die))
             collected = parser.collect(job)
         run = parser.store.open_run()
         assert run.ranks == [0, 2, 3]
@@ -59,7 +58,7 @@ def test_a_capture_that_kills_its_worker_fails_alone_and_can_be_sent_again(tmp_p
 
 
 def with_huge_number(payload):
-    result = tasks.parse_received(payload)
+    result = tasks.parse(payload)
     for outcome in result.values():
         (row,) = outcome["parsed"]["database_rows"]["ranks"]
         row["level"] = 2**70 if row["rank"] == 1 else row["level"]
@@ -67,14 +66,14 @@ def with_huge_number(payload):
 
 
 def test_rows_that_the_database_refuses_fail_only_their_capture(parser, job, monkeypatch):
-    monkeypatch.setattr(dispatcher, "PARSE_RECEIVED", Task(PARSE, with_huge_number))
+    monkeypatch.setattr(executor, "PARSE_CAPTURES", Task(PARSE, with_huge_number))
     (problem,) = parser.collect(job).problems
     assert "the database refused its rows" in problem.message
     assert parser.store.open_run().ranks == [0, 2, 3]
 
 
 def test_a_capture_that_kills_its_worker_fails_no_other_of_its_batch(tmp_path, job, monkeypatch):
-    monkeypatch.setattr(dispatcher, "PARSE_RECEIVED", Task(PARSE, parse_or_die))
+    monkeypatch.setattr(executor, "PARSE_CAPTURES", Task(PARSE, parse_or_die))
     runner, batch_sizes = EmbeddedRunner({"parse": replace(PARSE, concurrency=1)}), []
     submit = runner.submit
 
@@ -91,8 +90,7 @@ def test_a_capture_that_kills_its_worker_fails_no_other_of_its_batch(tmp_path, j
         (problem,) = collecting.result().problems
         assert "signal 9" in problem.message
         assert parser.store.open_run().ranks == [0, 2, 3]
-        assert sorted(column(parser, received.c.crash_count)) == [0, 0, 0, 4]
-    assert batch_sizes == [2, 2, 1, 1, 1, 1, 1]
+    assert [size for size in batch_sizes if size] == [2, 1, 1, 1, 1, 1, 1, 1]
 
 
 def test_a_dead_parsers_lease_lapses_and_one_that_always_lapses_fails(parser, job):
@@ -102,25 +100,27 @@ def test_a_dead_parsers_lease_lapses_and_one_that_always_lapses_fails(parser, jo
         for digest, lease_count in ((first, 1), (second, 25)):
             lapsing = {"state": "queued", "lease_count": lease_count, "leased_until_ns": time.time_ns() + 3 * 10**8}
             connection.execute(received.update().where(received.c.digest == digest), lapsing)
+        connection.execute(captures.update().where(captures.c.digest == second), {"row_counts": {}})
     wait_for(lambda: sorted(column(parser, received.c.state)) == ["failed", "parsed", "parsed", "parsed"])
     assert "the parser stopped" in parser.store.open_run().problems[0].message
 
 
-def test_a_newer_version_parses_the_kept_files_again(tmp_path, job, monkeypatch):
+def test_a_newer_version_parses_the_kept_files_again(tmp_path, job):
     with serving_parser(tmp_path / "server") as parser:
         parser.collect(job)
         (old,) = parser.client.runs()
+        with parser.store.database.writing() as connection:
+            connection.execute(captures.update(), {"parser_version": PARSER_VERSION - 1})
+        old_folders = set(column(parser, captures.c.folder))
     shutil.rmtree(job)
-    newer = parse.PARSER_VERSION + 1
-    for module in (parse, tasks, queue, dispatcher, records):
-        monkeypatch.setattr(module, "PARSER_VERSION", newer)
     with serving_parser(tmp_path / "server") as parser:
-        wait_for(lambda: column(parser, captures.c.parser_version) == [newer] * 4)
-        wait_for(lambda: parser.store.open_run().is_merged)
+        wait_for(lambda: column(parser, captures.c.parser_version) == [PARSER_VERSION] * 4)
+        wait_for(lambda: parser.store.open_run().merged_folder)
         (new,) = parser.client.runs()
-        assert (new.name, new.rank_count, new.revision != old.revision) == (old.name, 4, True)
+        assert (new.name, new.rank_count) == (old.name, 4)
         clean(parser.store, Retention())
-        assert {file.key.split("/")[2] for file in parser.store.files.list_tree("captures")} == {str(newer)}
+        folders = {file.key.rpartition("/")[0] for file in parser.store.files.list_tree("captures")}
+        assert (len(folders), folders & old_folders) == (4, set())
         assert parser.store.open_run().rows("SELECT count(DISTINCT rank) FROM kernels") == [(4,)]
 
 
@@ -128,7 +128,7 @@ def test_retention_is_opt_in_and_deletes_the_oldest_first(parser, job, tmp_path)
     write_text(simulate(replace(SMALL_JOB, seed=9)), tmp_path / "second")
     parser.collect(job, run="old")
     parser.collect(tmp_path / "second", run="new")
-    wait_for(lambda: all(column(parser, runs.c.merged_revision)))
+    wait_for(lambda: all(column(parser, runs.c.merged_folder)))
     on_disk = sum(path.stat().st_size for path in (parser.store.settings.data_dir / "files").rglob("*.*"))
     assert clean(parser.store, Retention(abandon_after_s=0)) == []
     assert clean(parser.store, Retention(max_age_s=3600, max_bytes=on_disk)) == []

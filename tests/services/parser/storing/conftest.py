@@ -1,1 +1,1 @@
-from tests.support.mesh import job, small_job  # noqa: F401
+from tests.support.mesh import job, parser, small_job  # noqa: F401

@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from npuscope.store.schema import runs, uploads
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
-from npuscope_parser.parse import ParsedCapture
+from npuscope_parser.parsed import ParsedCapture
 from npuscope_parser.storing import scopes
-from npuscope_parser.storing.grouping import Member, group_into_runs
-from npuscope_parser.storing.placement import place_uploads
-from npuscope_parser.storing.records import Upload, add_uploads, record_captures
+from npuscope_parser.storing.grouping import group_into_runs
+from npuscope_parser.storing.members import Member
+from npuscope_parser.storing.placement import Upload, place
+from npuscope_parser.storing.records import record_captures
 
 SECOND = 10**9
 _ids = itertools.count()
@@ -89,8 +90,7 @@ def stored_runs(batches):
     ):
         for batch in batches:
             record_captures(connection, [parsed(one) for one in batch])
-            add_uploads(connection, scopes.SHARED, [Upload("/data", one.label, one.digest) for one in batch])
-            place_uploads(connection, scopes.SHARED)
+            place(connection, scopes.SHARED, [Upload("/data", one.label, one.digest) for one in batch])
         return sorted(connection.execute(sa.select(uploads.c.label, runs.c.revision).join(runs)).all())
 
 
@@ -98,7 +98,7 @@ def parsed(one):
     (start_ns, end_ns), (first, last) = one.window, one.steps
     rank = {"rank": one.rank, "start_ns": start_ns, "end_ns": end_ns, "first_step": first, "last_step": last}
     groups = [{"rank": one.rank, "group_key": key} for key in one.group_keys]
-    return ParsedCapture(one.digest, {"ranks": 1}, {"ranks": [rank], "groups": groups})
+    return ParsedCapture(one.digest, "", {"ranks": 1}, {"ranks": [rank], "groups": groups})
 
 
 @settings(max_examples=15)

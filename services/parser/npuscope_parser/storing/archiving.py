@@ -1,34 +1,20 @@
 """Keeps the runs that a folder no longer holds, each in a scope of its own, where no later capture can join it."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
 from npuscope.store.schema import capture_rows, runs, uploads
 from npuscope.tables.job import RANKS
-from npuscope.tables.steps import STEPS
 from npuscope_parser.storing import scopes
-from npuscope_parser.storing.grouping import Span, gap
 from npuscope_parser.storing.placement import free_name
+from npuscope_parser.storing.versions import is_newer_version, overlap, read_recordings
 
-_ranks, _steps = capture_rows[RANKS], capture_rows[STEPS]
-# Two exports of one capture can round its times differently.
-_SAME_MOMENT_NS = 1_000_000
-
-
-@dataclass(frozen=True)
-class _Capture:
-    label: str
-    rank: int
-    window: Span | None
-    steps: Span | None
-    step_starts_ns: Mapping[int, int]
+_ranks = capture_rows[RANKS]
 
 
-def keep_departed_runs(
+def archive_departed_runs(
     connection: sa.Connection, scope: str, from_folder: sa.ColumnElement[bool], labels: Mapping[str, str]
 ) -> None:
     """Moves out of the scope the folder's runs whose windows it has lost, and back those that it holds whole again.
@@ -60,39 +46,14 @@ def _holds_window(connection: sa.Connection, labels: Mapping[str, str], stored: 
     """Whether any capture in `labels` is of the profiling window of the run that has `stored`."""
     if not labels.keys().isdisjoint(stored):
         return True
-    earlier = {capture.rank: capture for capture in _read(connection, stored)}
-    found = _read(connection, labels)
-    if pairs := [(earlier[capture.rank], capture) for capture in found if capture.rank in earlier]:
-        return any(_is_a_version(old, new) for old, new in pairs)
-    return any(_overlap(old, new) for old in earlier.values() for new in found)
-
-
-def _is_a_version(old: _Capture, new: _Capture) -> bool:
-    if old.window is None:
-        # It was unfinished. Where neither has times, nothing shows that they are one.
-        return new.window is not None and old.label == new.label
-    # Two jobs that run at once overlap too, but do not keep in step.
-    if shared := old.step_starts_ns.keys() & new.step_starts_ns.keys():
-        return abs(old.step_starts_ns[max(shared)] - new.step_starts_ns[max(shared)]) <= _SAME_MOMENT_NS
-    return _overlap(old, new)
-
-
-def _overlap(one: _Capture, other: _Capture) -> bool:
-    return bool(one.window and other.window) and max(gap(one.window, other.window), gap(one.steps, other.steps)) <= 0
-
-
-def _read(connection: sa.Connection, labels: Mapping[str, str]) -> Collection[_Capture]:
-    starts_ns: dict[str, dict[int, int]] = defaultdict(dict)
-    timed = sa.select(*_steps.c["digest", "step", "start_ns"]).where(_steps.c.start_ns.is_not(None))
-    for digest, step, start_ns in connection.execute(timed.where(_steps.c.digest.in_(labels))):
-        starts_ns[digest][step] = start_ns
-    return [
-        _Capture(
-            label=labels[row.digest],
-            rank=row.rank,
-            window=None if row.start_ns is None else (row.start_ns, row.end_ns),
-            steps=None if row.first_step is None else (row.first_step, row.last_step),
-            step_starts_ns=starts_ns[row.digest],
-        )
-        for row in connection.execute(sa.select(_ranks).where(_ranks.c.digest.in_(labels)))
+    old, new = read_recordings(connection, stored), read_recordings(connection, labels)
+    old_by_rank = {recording.rank: digest for digest, recording in old.items()}
+    pairs = [
+        (digest, old_by_rank[recording.rank]) for digest, recording in new.items() if recording.rank in old_by_rank
     ]
+    if not pairs:
+        return any(overlap(one, other) for one in old.values() for other in new.values())
+    return any(
+        is_newer_version(new[later], old[earlier], at_same_place=labels[later] == stored[earlier])
+        for later, earlier in pairs
+    )

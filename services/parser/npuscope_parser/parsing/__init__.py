@@ -1,0 +1,1 @@
+"""Has workers parse captures, wherever their bytes come from."""
