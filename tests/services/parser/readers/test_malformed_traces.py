@@ -98,8 +98,10 @@ def launch(n, name="cudaLaunchKernel"):
     return {"ph": "X", "cat": "cuda_runtime", "name": name, "ts": 10 * n, "dur": 1, "args": {"correlation": n}}
 
 
-def launched(folder, calls, ran):
+def launched(folder, calls, ran, on_side_stream=()):
     kernels = [launch(n, "gemm") | {"cat": "kernel", "dur": 8} for n in ran]
+    for kernel in kernels:
+        kernel["args"]["stream"] = int(kernel["args"]["correlation"] in on_side_stream)
     return write(folder, "kineto", json.dumps([*calls, *kernels]).encode()[1:-1])
 
 
@@ -107,6 +109,10 @@ def test_kernels_that_the_profiler_dropped_are_a_problem(tmp_path, load):
     run = load(launched(tmp_path, map(launch, range(8)), ran=[0, 1, 5, 6, 7]))
     assert "lacks the kernels of 3 launches" in " ".join(problems(run).values())
     assert breakdown(run) == (None, None, None)
+
+
+def test_launches_that_were_still_queued_at_the_end_need_no_kernel(tmp_path, load):
+    assert load(launched(tmp_path, map(launch, range(8)), ran=[0, 1, 2, 7], on_side_stream=[7])).problems == []
 
 
 def test_launches_at_the_edges_or_into_a_graph_need_no_kernel(tmp_path, load):

@@ -47,9 +47,8 @@ def read(source: Source) -> Reading:
     framework_paths = [path for path in source.paths if path.parent.name.upper() == "FRAMEWORK"]
     host, device = _folders(source, [path for path in source.paths if path not in framework_paths], problems)
     # An older export lies beside its device's metadata, which is no raw capture.
-    if not (host or framework_paths or DEVICE_TASKS in source.wanted) and not any(
-        ".slice_" in path.name for path in source.paths
-    ):
+    has_records = framework_paths or any(".slice_" in path.name for path in source.paths)
+    if not (host or has_records) and DEVICE_TASKS not in source.wanted:
         return Reading({})
     if device and device.has("info.json"):
         try:

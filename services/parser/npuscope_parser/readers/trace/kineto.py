@@ -135,14 +135,20 @@ def _gpu_tables(events: Events, job: Mapping[str, Any], device_id: int | None) -
 def _count_missing_kernels(events: Events) -> int:
     """Launches that have no kernel, though launches before and after them have.
 
-    The kernels of the first and last launches can lie outside the capture's window.
+    What was still queued when the capture ended has no kernel either, and a quiet stream can have run ahead of that.
+    So only launches up to the busiest stream's last count.
     """
+    if not len(kernels := events["kernel"]):
+        return 0
     calls = by_start(with_known(events["host"].select(["start_ns", "name", "correlation"]), "correlation"))
     # A launch into a graph that is being recorded runs nothing.
     begun, ended = (np.cumsum(matches(calls["name"], f"Stream{edge}Capture")) for edge in ("Begin", "End"))
     launched = to_numpy(calls["correlation"])[matches(calls["name"], _LAUNCH) & (begun <= ended)]
     ran = np.isin(launched, np.concatenate([to_numpy(events[sort]["correlation"]) for sort in _DEVICE_SORTS]))
-    return int(np.count_nonzero(~np.trim_zeros(ran)))
+    _, stream, kernel_counts = np.unique(to_numpy(kernels["stream"]), return_inverse=True, return_counts=True)
+    on_busiest = np.isin(launched, to_numpy(kernels["correlation"])[stream == kernel_counts.argmax()])
+    checked_count = len(np.trim_zeros(on_busiest, "b"))
+    return int(np.count_nonzero(~np.trim_zeros(ran[:checked_count], "f")))
 
 
 def _since_epoch(events: pa.Table, base_ns: int) -> pa.Table:
