@@ -4,7 +4,7 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npuscope.captures.discovery import Capture, find_unpacked_captures
@@ -41,8 +41,10 @@ def collect_once(client: Client, path: Path, settings: CollectorSettings, progre
     fingerprints: dict[Capture, str] = {}
 
     def shipment(capture: Capture) -> Shipment:
+        # The last one, and any that is sent again after it, tells the parser that the run has arrived.
+        more_may_follow = capture not in fingerprints and capture is not inventory.search.captures[-1]
         fingerprints[capture] = fingerprint(capture)
-        return settings.shipment(inventory.search.root, capture)
+        return replace(settings.shipment(inventory.search.root, capture), more_may_follow=more_may_follow)
 
     # One at a time, as the machine may be training.
     reports = _Delivery(inventory, shipper, shipment, progress).complete(threads=1)

@@ -72,4 +72,7 @@ def ask_about(client: Client, receipts: Sequence[Receipt]) -> list[Report]:
 def _report(receipt: Receipt, upload: Upload, store_id: str) -> Report:
     if receipt.store_id and store_id and receipt.store_id != store_id:
         return Report(Outcome.LOST, store_id)
+    if upload.state == Upload.STATE_STORED and upload.damaged_files:
+        damage = f"the parser could not read all of {upload.damaged_files[0]}"
+        return Report(Outcome.DAMAGED, store_id, upload.run, damage=damage)
     return Report(_OUTCOMES[upload.state], store_id, upload.run, upload.failure)

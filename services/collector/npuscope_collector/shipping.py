@@ -37,6 +37,8 @@ class Shipment:
     # Empty for a capture that is known to have finished.
     unfinished_reason: str | None = None
     await_folder: bool = False
+    # Keeps its run "still arriving" for a while.
+    more_may_follow: bool = False
 
 
 class Shipper:
@@ -128,6 +130,7 @@ def _announcement(shipment: Shipment, entries: Sequence[FileEntry]) -> api.Start
         label=as_text(shipment.capture.label),
         files=[api.UploadFile(**vars(entry)) for entry in entries],
         await_folder=shipment.await_folder,
+        more_may_follow=shipment.more_may_follow,
         unfinished_reason=shipment.unfinished_reason,
         host=shipment.seat.host if shipment.seat else None,
         device_id=shipment.seat.device_id if shipment.seat else None,

@@ -124,6 +124,17 @@ def test_a_capture_that_cannot_be_read_stays(parser, watch, job):
     assert (shipped_after_a_look(watcher), files_in(job)) == (1, before)
 
 
+def test_raw_data_stays_beside_an_export_that_only_the_parser_finds_damaged(parser, exported):
+    (exported / OUTPUT / "ascend_pytorch_profiler.db").unlink()
+    trace = exported / OUTPUT / "trace_view.json"
+    content = trace.read_bytes()
+    trace.write_bytes(content[: len(content) // 2] + bytes(4096) + content[len(content) // 2 :])
+    before = files_in(exported)
+    (problem,) = parser.collect(exported.parent, delete_shipped=True).problems
+    assert "trace_view.json" in problem.message
+    assert files_in(exported) == before
+
+
 def test_a_capture_stays_while_its_unshipped_files_still_grow(parser, watch, exported):
     """scp writes under the final name."""
     assert shipped_after_a_look(watch(parser.client, exported.parent)) == 1

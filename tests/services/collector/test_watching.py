@@ -70,6 +70,14 @@ def _shift_by_a_day(folder, rank):
         path.write_text(path.read_text().replace(day, str(int(day) + 1)))
 
 
+def test_a_run_is_arriving_while_it_is_watched_and_not_after_once(parser, watch, job):
+    keep_ranks(job, 0, 1)
+    look_until(watch(parser.client, job), lambda: list(parser.ranks_by_run().values()) == [2])
+    assert [run.arriving for run in parser.client.runs()] == [True]
+    parser.collect(job)
+    assert [run.arriving for run in parser.client.runs()] == [False]
+
+
 def test_host_and_device_come_from_the_rank_table(parser, job):
     keep_ranks(job, 1)
     server = {"server_id": "a", "host_ip": "192.0.2.7", "device": [{"device_id": "6", "rank_id": "1"}]}

@@ -173,9 +173,10 @@ class WatchedFolder:
         return Shipped(version, tuple(seen.receipts.values())) if is_whole else None
 
     def _send(self, capture: Capture, unfinished: str | None) -> Receipt:
+        shipment = replace(self._settings.shipment(self._root, capture, unfinished or ""), more_may_follow=True)
         sent_bytes = self._shipper.sent_bytes
         try:
-            upload = self._shipper.ship(self._settings.shipment(self._root, capture, unfinished or ""))
+            upload = self._shipper.ship(shipment)
         finally:
             _SENT_BYTES.inc(self._shipper.sent_bytes - sent_bytes)
         self.shipped_count += 1
