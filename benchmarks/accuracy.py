@@ -134,20 +134,21 @@ def diagnose_captures(timeline, folder):
         return whole_diagnosis(store.open_run(ingest(store, folder / "job").run))
 
 
-def score(timeline, diagnosis):
+def score(seed, timeline, diagnosis):
     planted, found = planted_causes(timeline), found_causes(timeline, diagnosis)
-    is_uneven_work = lambda cause: cause.kind == "WORKLOAD_IMBALANCE"  # noqa: E731
-    if any(map(is_uneven_work, found)) and not any(map(is_uneven_work, planted)) and has_uneven_tokens(timeline):
-        found = {cause: gain for cause, gain in found.items() if not is_uneven_work(cause)}
+    uneven_work = [cause for cause in found if cause.kind == "WORKLOAD_IMBALANCE"]
+    is_planted = any(cause.kind == "WORKLOAD_IMBALANCE" for cause in planted)
+    if uneven_work and not is_planted and has_uneven_tokens(timeline):
+        found = {cause: gain for cause, gain in found.items() if cause not in uneven_work}
     total_cost = 1 - timeline.healthy_step_ns / timeline.mean_step_ns
     is_all_clear = not diagnosis.causes and diagnosis.summary.startswith(ALL_CLEAR)
-    return Score(timeline.job.seed, planted, found, total_cost, is_all_clear)
+    return Score(seed, planted, found, total_cost, is_all_clear)
 
 
 def judge(kind, seed):
     timeline = simulate(JOBS[kind](seed))
     with tempfile.TemporaryDirectory() as folder:
-        return score(timeline, diagnose_captures(timeline, Path(folder)))
+        return score(seed, timeline, diagnose_captures(timeline, Path(folder)))
 
 
 def describe(causes):
@@ -191,7 +192,7 @@ def explain(kind, seed, folder):
     timeline = simulate(JOBS[kind](seed))
     diagnosis = diagnose_captures(timeline, folder)
     print(timeline.job, f"A step takes {timeline.mean_step_ns} ns.", diagnosis, sep="\n\n")
-    print_failure(kind, score(timeline, diagnosis))
+    print_failure(kind, score(seed, timeline, diagnosis))
 
 
 def main():

@@ -25,7 +25,7 @@ def awkward_job(seed):
 def one_rank_per_host_job(seed):
     """A job of any kind on several hosts, of which the same device was captured on each. Half catch a culprit."""
     chance = random.Random(seed)
-    jobs = (realistic_job(chance.choice(list(JobKind)), seed) for _ in count())
+    jobs = (realistic_job(chance.choice(list(JobKind)), chance.getrandbits(32)) for _ in count())
     job = next(job for job in jobs if job.world_size > DEVICES_PER_HOST)
     culprits = [rank for fault in job.faults for rank in fault.ranks]
     device = chance.choice(culprits if culprits and chance.random() < 0.5 else range(job.world_size)) % DEVICES_PER_HOST

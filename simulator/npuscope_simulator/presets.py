@@ -18,7 +18,7 @@ TP_SIZES = PP_SIZES = (1, 2, 4, 8)
 HEALTHY_SHARE = 0.25
 TWO_FAULT_SHARE = 0.2  # of the jobs that have a fault
 MIN_COST, MAX_COST = 0.05, 0.4
-DENSE_FAULTS = [
+DENSE_FAULTS: list[FaultKind] = [
     kind for kind in FaultKind if kind not in (FaultKind.HOT_EXPERT, FaultKind.SLOW_CPU, FaultKind.SLOW_NETWORK)
 ]
 

@@ -60,9 +60,20 @@ class Timeline:
             elif exchange := instruction.exchange:
                 role, clock_ns = exchange.channel.role, device.start_ns - int(times.start_ns[index, column])
                 parts = OpTasks(self._schedule.meetings[exchange.channel], exchange, rank, clock_ns)
-                identity = step, exchange.type, seen.groups[role], op_counts[role], exchange.payload
-                details = parts.payload_bytes, host, device, parts.tasks, parts.transfers, instruction.in_graph
-                seen.ops.append(CommunicationOp(*identity, *details))
+                op = CommunicationOp(
+                    step=step,
+                    type=exchange.type,
+                    group=seen.groups[role],
+                    index=op_counts[role],
+                    payload=exchange.payload,
+                    payload_bytes=parts.payload_bytes,
+                    launch=host,
+                    span=device,
+                    tasks=parts.tasks,
+                    transfers=parts.transfers,
+                    in_graph=instruction.in_graph,
+                )
+                seen.ops.append(op)
                 op_counts[role] += 1
             elif host.duration_ns:
                 seen.host_spans.append(HostSpan(step, instruction.action, host))
