@@ -82,8 +82,9 @@ TIMELINE = Need("timeline", lambda run: run.derived(idle_gaps).ranks)
 KERNEL_CORES = _kernel_need("kernel_cores", lambda kernel: kernel.core)
 # A trace alone calls vector kernels AI_CORE.
 VECTOR_CORES = _kernel_need(
-    "kernel_cores", lambda kernel: kernel.core == "AI_VECTOR_CORE" or (kernel.core and kernel.op_type)
+    "kernel_cores", lambda kernel: kernel.core == "AI_VECTOR_CORE" or (kernel.core and kernel.input_shapes)
 )
+KERNEL_TYPES = _kernel_need("kernel_types", lambda kernel: kernel.op_type)
 KERNEL_SHAPES = _kernel_need("kernel_shapes", lambda kernel: kernel.op_type and kernel.input_shapes)
 KERNEL_PIPES = _kernel_need("kernel_pipes", lambda kernel: kernel.pipes)
 PACKETS = Need("packets", lambda run: _silent_ranks(run).union(run.ranks_with(COMM_SIZES)))

@@ -22,6 +22,9 @@ en:
     kernel_cores:
       what: each kernel's core type
       how: Profile with profiler_level=Level1, and keep kernel_details.csv or the profiler's database.
+    kernel_types:
+      what: kernel types
+      how: Profile with profiler_level=Level1, and keep kernel_details.csv or the profiler's database.
     kernel_shapes:
       what: kernel types and shapes
       how: Profile with profiler_level=Level1, and keep kernel_details.csv or the profiler's database.
@@ -78,6 +81,9 @@ zh:
       how: 采集时加上 ProfilerActivity.NPU，并保留 kernel_details.csv、trace 文件或 profiler 数据库。
     kernel_cores:
       what: 各 kernel 的核类型
+      how: 采集时设置 profiler_level=Level1，并保留 kernel_details.csv 或 profiler 数据库。
+    kernel_types:
+      what: 算子类型
       how: 采集时设置 profiler_level=Level1，并保留 kernel_details.csv 或 profiler 数据库。
     kernel_shapes:
       what: 算子类型和 shape

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from npuscope_advisor.framework.needs import KERNEL_SHAPES
+from npuscope_advisor.framework.needs import KERNEL_TYPES
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.kernels import Kernels
 
@@ -20,4 +20,4 @@ def check(context: Context) -> Iterator[Observation]:
     yield Observation(ranks, figures, rows.grid() * limits["saving_ratio"], suggestions=suggestions, examples=examples)
 
 
-RULE = Rule(check, needs=(KERNEL_SHAPES,), ascend_only=True)
+RULE = Rule(check, needs=(KERNEL_TYPES,), ascend_only=True)

@@ -14,13 +14,15 @@ from npuscope_tuner.selection import skipped_unless
 
 _NO_SHAPES = "found no GroupedMatmul kernel with shapes: capture a mixture-of-experts job at Level1 or above"
 _NO_GROUPS = "no expert group is declared, so the ranks of each stage are compared"
-# The last two inputs are the weights and the list of group sizes.
+# The tokens come before the weights, whose three or more axes start with the experts. Scales and biases follow them.
+# Without such weights, the last two inputs are the other operand and the list of group sizes.
 _LOADS = f"""
 SELECT rank, sum(tokens * call_count)::BIGINT AS token_count, sum(total_ns)::BIGINT AS duration_ns FROM (
-    SELECT *, list_sum([
-        try_cast(split_part(shape, ',', 1) AS BIGINT)
-        FOR shape IN [part FOR part IN string_split(trim(input_shapes, '"'), ';') IF part <> ''][:-3]
-    ]) AS tokens
+    SELECT *, [part FOR part IN string_split(trim(input_shapes, '"'), ';') IF part <> ''] AS shapes,
+        list_position([part LIKE '%,%,%' FOR part IN shapes[2:]], true) AS token_input_count,
+        list_sum([
+            try_cast(split_part(shape, ',', 1) AS BIGINT) FOR shape IN shapes[:coalesce(token_input_count, -3)]
+        ]) AS tokens
     FROM kernel_sums WHERE {IN_COMPARISON} AND coalesce(op_type, name) LIKE '%GroupedMatmul%'
 ) WHERE tokens >= 0 GROUP BY rank ORDER BY rank
 """
