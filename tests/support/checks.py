@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from npuscope_simulator import simulate, write_text
 from tests.support.mesh import SMALL_JOB, capture_folder
 from tests.support.requirements import missing
+from tests.support.servers import ROOT
 
 SMALL_CASES = "- {operator: add, shapes: [512, 1024], repeats: 3}\n"
 
@@ -18,6 +20,13 @@ SMALL_CASES = "- {operator: add, shapes: [512, 1024], repeats: 3}\n"
 def pytorch():
     if not find_spec("torch"):
         missing("PyTorch is not installed: run make torch")
+
+
+@pytest.fixture
+def old_python():
+    """Python 3.9 with NumPy 1 and a PyTorch of its day, as a job on torch_npu may have."""
+    python = Path(subprocess.check_output([ROOT / "scripts" / "install-test-python", "--where"], text=True).strip())
+    return python if python.exists() else missing("Python 3.9 is not installed: run scripts/install-test-python")
 
 
 @pytest.fixture

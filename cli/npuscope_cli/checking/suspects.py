@@ -1,4 +1,8 @@
-"""The devices of the ranks that a run's diagnosis finds slow."""
+"""The nodes and cards of the ranks that a run's diagnosis finds slow.
+
+A capture's device number is the one that its process saw. A container numbers its cards from 0, and so does
+ASCEND_RT_VISIBLE_DEVICES, and no capture tells whether either applied. Only a rank table gives the physical card.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -11,21 +15,27 @@ from npuscope.v1.parser_pb2 import Capture, GetRunRequest
 
 # torch_npu's default name for a capture.
 _NAMED_FOR_HOST = re.compile(r"(?:^|/)([^/]+)_[0-9]+_[0-9]{14,17}_ascend_pt(?:/|$)")
-_INSTEAD = "name the device instead, as NODE:DEVICE with --server, or on its own machine as --local npu:N"
+_INSTEAD = "name its node instead, with --server, or on that machine give --local npu:0-7"
 
 
 @dataclass(frozen=True)
 class Seat:
     rank: int
     node: str
-    device_id: int
+    # The physical card, if it is known.
+    card: int | None
     is_suspect: bool
     # Whether only the collector that shipped the capture tells its node.
     is_by_sender: bool
 
     def describe(self) -> str:
         basis = ", whose collector shipped its capture" if self.is_by_sender else ""
-        return f"Rank {self.rank} computes slowly, on device {self.device_id} of {self.node}{basis}."
+        if self.card is not None:
+            return f"Rank {self.rank} computes slowly, on device {self.card} of {self.node}{basis}."
+        return (
+            f"Rank {self.rank} computes slowly, on {self.node}{basis}. No rank table gives its physical card, and "
+            "a container may have renumbered the cards, so all of that node's are checked."
+        )
 
 
 def find_seats(client: Client, run: str, nodes: Collection[str]) -> list[Seat]:
@@ -44,12 +54,17 @@ def place_ranks(captures: Sequence[Capture], suspects: Collection[int], nodes: C
     seats = []
     for capture in captures:
         named = next((by_name[host] for host in _hosts(capture) if host in by_name), None)
-        if capture.HasField("device_id") and (named or capture.node in senders):
-            seat = Seat(capture.rank, named or capture.node, capture.device_id, capture.rank in suspects, not named)
-            seats.append(seat)
+        if named or capture.node in senders:
+            seats.append(Seat(capture.rank, named or capture.node, _card(capture), capture.rank in suspects, not named))
         elif capture.rank in suspects:
             raise NotFoundError(f"{_why_unplaced(capture)}; {_INSTEAD}")
     return seats
+
+
+def _card(capture: Capture) -> int | None:
+    """Renumbering only lowers a number, so a table that gives a lower one than the capture is another job's."""
+    is_known = capture.HasField("physical_device_id") and capture.physical_device_id >= capture.device_id
+    return capture.physical_device_id if is_known else None
 
 
 def _hosts(capture: Capture) -> list[str]:
@@ -69,9 +84,6 @@ def _senders_of_one_host(captures: Sequence[Capture]) -> set[str]:
 
 
 def _why_unplaced(capture: Capture) -> str:
-    if not capture.HasField("device_id"):
-        return f"the capture of rank {capture.rank} does not give its device"
-    where = f"rank {capture.rank} ran on device {capture.device_id}"
     if hosts := _hosts(capture):
-        return f"{where} of {hosts[0]}, and no node here has that name"
-    return f"{where} of a host that its capture does not name"
+        return f"rank {capture.rank} ran on {hosts[0]}, and no node here has that name"
+    return f"rank {capture.rank} ran on a host that its capture does not name"

@@ -1,4 +1,7 @@
-"""The fixed set of operators and dtypes. A case can only name these, so no message carries code."""
+"""The fixed set of operators and dtypes. A case can only name these, so no message carries code.
+
+The probe has each operator as a device computes it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from npuscope_probe.check.operators import NORM_EPSILON
+
 Array = NDArray[np.floating[Any]]
-_NORM_EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,6 @@ class Operator:
     # Inputs of the case's first shape. Each row of the output depends on the same row of these, and on no other.
     row_inputs: int
     reference: Callable[..., Array]
-    # Takes the torch module, then the inputs.
-    on_device: Callable[..., Any]
     dimension_count: int = 2
     shape_count: int = 1
     is_exact: bool = False
@@ -52,27 +54,18 @@ def _attention(query: Array, key: Array, value: Array) -> Array:
     return np.stack([_softmax(queries @ keys.T) @ values for queries, keys, values in heads])
 
 
-def _attention_on_device(torch: Any, *inputs: Any) -> Any:
-    """The fused kernels need a batch dimension."""
-    return torch.nn.functional.scaled_dot_product_attention(*(tensor[None] for tensor in inputs))[0]
-
-
 def _layer_norm(values: Array) -> Array:
-    spread = np.sqrt(values.var(-1, keepdims=True) + _NORM_EPSILON)
+    spread = np.sqrt(values.var(-1, keepdims=True) + NORM_EPSILON)
     return (values - values.mean(-1, keepdims=True)) / spread
-
-
-def _layer_norm_on_device(torch: Any, values: Any) -> Any:
-    return torch.nn.functional.layer_norm(values, values.shape[-1:], eps=_NORM_EPSILON)
 
 
 _ROWS = "[rows, columns]"
 OPERATORS = {
-    "matmul": Operator("[[m, k], [k, n]]", 1, np.matmul, lambda torch, *pair: torch.matmul(*pair), shape_count=2),
-    "attention": Operator("[heads, sequence, head size]", 3, _attention, _attention_on_device, dimension_count=3),
-    "softmax": Operator(_ROWS, 1, _softmax, lambda torch, values: torch.softmax(values, -1)),
-    "layer_norm": Operator(_ROWS, 1, _layer_norm, _layer_norm_on_device),
-    "add": Operator(_ROWS, 2, np.add, lambda torch, *pair: torch.add(*pair)),
-    "mul": Operator(_ROWS, 2, np.multiply, lambda torch, *pair: torch.mul(*pair)),
-    "copy": Operator(_ROWS, 1, np.copy, lambda torch, values: torch.clone(values), is_exact=True),
+    "matmul": Operator("[[m, k], [k, n]]", 1, np.matmul, shape_count=2),
+    "attention": Operator("[heads, sequence, head size]", 3, _attention, dimension_count=3),
+    "softmax": Operator(_ROWS, 1, _softmax),
+    "layer_norm": Operator(_ROWS, 1, _layer_norm),
+    "add": Operator(_ROWS, 2, np.add),
+    "mul": Operator(_ROWS, 2, np.multiply),
+    "copy": Operator(_ROWS, 1, np.copy, is_exact=True),
 }

@@ -30,7 +30,7 @@ def test_two_collectors_and_celery_workers_confirm_a_suspect(pytorch, start, val
     other = collector("other", "cpu:0-2", {1: "corrupt", 2: "die"})
     with Client.connect(server.address) as client:
         other.wait_until(client.collectors)
-        assert "of node000, and no node here has that name" in check("--suspects", status=1).stderr
+        assert "ran on node000, and no node here has that name" in check("--suspects", status=1).stderr
         suspect = collector("node000", f"cpu:{SLOW_RANK}", {SLOW_RANK: "slow"})
         suspect.wait_until(lambda: len(client.collectors()) == 2)
     worker.wait_until(ready.exists)

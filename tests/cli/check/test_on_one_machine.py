@@ -1,5 +1,6 @@
 import pytest
 
+from npuscope.check.operators import OPERATORS
 from tests.support.checks import files_left, verdicts, with_faults
 from tests.support.command_line import command
 
@@ -56,11 +57,35 @@ def test_an_npu_that_holds_a_job_is_used_only_on_request(
     assert "other programs hold 75% of its memory" in device["summary"]
 
 
-def test_a_missing_pytorch_blames_no_device(npuscope, small_cases, tmp_path):
-    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(\"No module named 'torch'\")")
-    printed = npuscope("check", "--local", "npu:0", "--cases", small_cases, PYTHONPATH=str(tmp_path))
-    assert "inconclusive" in printed.stdout
-    assert "install PyTorch" in printed.stdout
+def test_the_jobs_own_older_python_runs_every_operator(old_python, tmp_path):
+    suite = tmp_path / "suite.yaml"
+    shapes = {"matmul": "[[64, 32], [32, 16]]", "attention": "[2, 16, 16]"}
+    suite.write_text("".join(f"- {{operator: {name}, shapes: {shapes.get(name, [64, 32])}}}\n" for name in OPERATORS))
+    options = ("--cases", suite, "--job-python", old_python, "--json")
+    check = command(tmp_path / "store", "check", "--local", "cpu", *options).json
+    (device,) = check["devices"]
+    assert (verdicts(check), len(device["cases"])) == (["healthy"], 3 * len(OPERATORS))
+    assert device["facts"]["software"].startswith("torch 2.7.")
+
+
+# The first is how PyTorch reports that torch_npu failed to load.
+LOADING_FAULTS = {
+    "libhccl.so": "raise RuntimeError('Failed to load the backend extension: torch_npu') from OSError('libhccl.so')",
+    "install PyTorch": "raise ModuleNotFoundError(\"No module named 'torch'\")",
+    "signal 9": "import os; os.kill(os.getpid(), 9)",
+    "sees 0 such devices": "class npu: device_count = lambda: 0",
+    "has no attribute 'set_device'": "class npu: device_count = lambda: 8",
+}
+
+
+@pytest.mark.parametrize("says", LOADING_FAULTS)
+def test_a_broken_installation_blames_no_device(small_cases, tmp_path, monkeypatch, says):
+    (tmp_path / "torch.py").write_text(LOADING_FAULTS[says])
+    (tmp_path / "torch_npu.py").touch()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    printed = command(tmp_path / "store", "check", "--local", "npu:0", "--cases", small_cases, "--json")
+    assert verdicts(printed.json) == ["inconclusive"]
+    assert says in printed.json["devices"][0]["summary"]
     assert printed.stderr.startswith("This will use npu:0 of ")
 
 
@@ -69,6 +94,7 @@ def test_a_missing_pytorch_blames_no_device(npuscope, small_cases, tmp_path):
     [
         ([], 2, "name what to check"),
         (["node7:3"], 2, "give --server"),
+        (["--local", "cpu", "--job-python", "/no/python"], 2, "is not a program"),
         (["--local", "gpu:0"], 1, "'gpu:0' is not a device"),
         (["--local", "npu:7-0"], 1, "is not a device"),
         (["--local", "cpu", "npu:1"], 1, "of one kind"),

@@ -6,6 +6,7 @@ from npuscope.check.cases import new_case, tolerance_of, validate_case
 from npuscope.check.datasets import compute_reference, create_inputs
 from npuscope.check.operators import DTYPES, OPERATORS
 from npuscope.v1.check_pb2 import CaseOutput
+from npuscope_probe.check.operators import ON_DEVICE
 
 
 def random_case(random, operator, dtype):
@@ -26,7 +27,7 @@ def test_pytorch_passes_with_room_to_spare_and_one_corrupted_value_does_not(pyto
         inputs = create_inputs(case)
         tensors = [torch.from_numpy(values).to(getattr(torch, DTYPES[dtype].torch_name)) for values in inputs]
         assert all((tensor.float().numpy() == values).all() for tensor, values in zip(tensors, inputs, strict=True))
-        output = OPERATORS[operator].on_device(torch, *tensors).float().numpy().ravel()
+        output = ON_DEVICE[operator](torch, *tensors).float().numpy().ravel()
         reference = compute_reference(case, inputs)
         healthy = measure_accuracy(case, CaseOutput(lowest=output.tobytes()), reference)
         assert healthy.error_ratio <= tolerance_of(case) / 2

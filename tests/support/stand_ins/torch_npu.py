@@ -1,4 +1,4 @@
-"""Gives the stand-in torch an `npu` that is really the CPU. Device 1 holds a training job."""
+"""Gives the stand-in torch an `npu` that is really the CPU. Of its four devices, 1 holds a training job."""
 
 from types import SimpleNamespace
 
@@ -10,6 +10,7 @@ _real_to = torch.Tensor.to
 
 torch.Tensor.to = lambda tensor, target: tensor if str(target).startswith("npu:") else _real_to(tensor, target)
 torch.npu = SimpleNamespace(
+    device_count=lambda: 4,
     set_device=torch.cpu.set_device,
     synchronize=torch.cpu.synchronize,
     matmul=SimpleNamespace(allow_hf32=True),

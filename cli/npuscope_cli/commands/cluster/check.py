@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from npuscope_cli.checking.options import JobPythonOption
 from npuscope_cli.options import DataDirOption, JsonOption, RunOption, ServerOption, TunerOption
 from npuscope_cli.serving.options import duration_option, file_option
 
@@ -34,6 +35,7 @@ def check(
     allow_busy: Annotated[
         bool, typer.Option("--allow-busy", help="Run beside a job, which may slow it or exhaust its memory.")
     ] = False,
+    job_python: JobPythonOption = "",
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask before using the devices.")] = False,
     cases: Annotated[Path | None, file_option("A YAML file of cases, in place of the default suite.", _CASES)] = None,
     from_run: Annotated[
@@ -73,7 +75,10 @@ def check(
         typer.echo(write_cases(chosen), nl=False)
         return
     selection = Selection(targets or [], run if suspects else None, peers)
-    place = in_cluster(selection, server, tuner) if server and not local else on_this_machine(selection, data_dir)
+    if server and not local:
+        place = in_cluster(selection, server, tuner)
+    else:
+        place = on_this_machine(selection, data_dir, job_python)
     with place as (client, request, started):
         chosen = _cases_of_run(client, run) if from_run else chosen
         if print_cases:

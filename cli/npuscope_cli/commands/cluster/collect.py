@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from npuscope.errors import InvalidInputError, NotFoundError
+from npuscope_cli.checking.options import JobPythonOption
 from npuscope_cli.options import usable_run_name
 from npuscope_cli.serving import options
 from npuscope_cli.serving.options import duration_option, file_option, secret_file_option, size_option
@@ -68,6 +69,7 @@ def collect(
     check_devices: Annotated[
         str, typer.Option(metavar="DEVICES", help="Devices that `npuscope check` may use, such as npu:0-7.")
     ] = "",
+    job_python: JobPythonOption = "",
     listen: Annotated[
         str,
         typer.Option(metavar="HOST:PORT", help="Where to serve health and status.", rich_help_panel=options.LISTENING),
@@ -124,13 +126,13 @@ def collect(
         Client.connect(server, credentials=credentials) as client,
         running_collector(client, settings, ledger, jobs, check_waiting) as service,
         serve([service], listening) as bound,
-        _checker(client, settings, str(bound.address), ledger_file.parent, check_waiting),
+        _checker(client, settings, str(bound.address), ledger_file.parent, job_python, check_waiting),
     ):
         wait_for_stop()
 
 
 def _checker(
-    client: Client, settings: CollectorSettings, address: str, data_dir: Path, asked: threading.Event
+    client: Client, settings: CollectorSettings, address: str, data_dir: Path, python: str, asked: threading.Event
 ) -> AbstractContextManager[None]:
     """A collector that offers no device is spared NumPy."""
     if not settings.devices:
@@ -138,7 +140,7 @@ def _checker(
     from npuscope.workers.runner import configured_roles
     from npuscope_collector.checking.checker import CheckerSettings, running_checker
 
-    own = CheckerSettings(settings.node, settings.devices, address, data_dir, configured_roles())
+    own = CheckerSettings(settings.node, settings.devices, address, data_dir, configured_roles(), python)
     return running_checker(client, own, asked)
 
 

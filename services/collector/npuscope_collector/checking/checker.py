@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from npuscope.workers.embedded import EmbeddedRunner
 from npuscope.workers.messages import pack, unpack
 from npuscope.workers.roles import DEVICE_RUN, Roles
 from npuscope.workers.tasks import TaskError, TaskTimeoutError
-from npuscope_collector.checking.tasks import CREATE, OPEN_DEVICE, RUN_CASE
+from npuscope_collector.checking.device_worker import copy_probe
+from npuscope_collector.checking.tasks import CREATE, LOAD_PYTORCH, OPEN_DEVICE, RUN_CASE
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,8 @@ class CheckerSettings:
     address: str | None
     data_dir: Path
     roles: Roles
+    # The interpreter that has the job's PyTorch.
+    python: str
 
 
 @contextmanager
@@ -79,6 +83,7 @@ class _Share:
                 raise InvalidInputError("the collector does not offer every device that was asked for")
             validate_plan(self._lease.plan)
             with scratch_folder(self._settings.data_dir / "check-inputs") as folder:
+                copy_probe(folder)
                 self._run_devices(devices, folder, stopping)
         except (InvalidInputError, OSError) as error:
             self._give_up(f"Its node could not run the check: {error}")
@@ -103,37 +108,34 @@ class _Share:
             repeating(self._renew, self._lease.lease_ns / 1e9 / _RENEWALS_PER_LEASE),
         ):
             datasets = [self._runner.submit(CREATE, payload, timeout_s=_OPEN_TIMEOUT_S) for payload in payloads]
-            runs = [threads.submit(self._run_device, device, payloads, datasets) for device in devices]
+            runs = [threads.submit(self._run_device, device, folder, payloads, datasets) for device in devices]
             while wait(runs, _STOP_POLL_S).not_done and not (stopping.is_set() or self._ended.is_set()):
                 continue
             self._ended.set()
         for run in runs:
             run.result()
 
-    def _run_device(self, device: DeviceName, payloads: list[dict[str, str]], datasets: list[Future[Any]]) -> None:
+    def _run_device(
+        self, device: DeviceName, folder: Path, payloads: list[dict[str, str]], datasets: list[Future[Any]]
+    ) -> None:
         plan, doing = self._lease.plan, "opening it"
+        own = {"python": self._settings.python, "probe_folder": str(folder.absolute()), **device._asdict()}
+        submit = partial(self._runner.submit, device=device.number)
         try:
-            _await_datasets(datasets)
-            self._open(device)
+            _await_preparation(datasets, "its inputs could not be made")
+            _await_preparation([submit(LOAD_PYTORCH, own, timeout_s=_OPEN_TIMEOUT_S)], "PyTorch did not load")
+            self._admit(device, unpack(api.DeviceFacts, submit(OPEN_DEVICE, own, timeout_s=_OPEN_TIMEOUT_S).result()))
             for index, payload in enumerate(payloads):
                 doing = f"running {plan.cases[index].name}"
-                outcome = self._runner.submit(
-                    RUN_CASE,
-                    payload | {"device": str(device)},
-                    timeout_s=plan.case_timeout_ns / 1e9,
-                    device=device.number,
-                )
+                outcome = submit(RUN_CASE, payload | own, timeout_s=plan.case_timeout_ns / 1e9)
                 report = unpack(api.ReportCheckRequest, outcome.result())
                 report.result.case_index = index
                 self._send(device, report)
         except NpuscopeError as error:
             self._send(device, api.ReportCheckRequest(stop=_stop_for(error, doing)))
 
-    def _open(self, device: DeviceName) -> None:
-        opening = self._runner.submit(
-            OPEN_DEVICE, {"device": str(device)}, timeout_s=_OPEN_TIMEOUT_S, device=device.number
-        )
-        facts = unpack(api.DeviceFacts, opening.result())
+    def _admit(self, device: DeviceName, facts: api.DeviceFacts) -> None:
+        """Reports an opened device, and refuses one that is busy."""
         facts.queue = self._settings.roles[DEVICE_RUN.name].queue_name(self._settings.address, device.number)
         self._send(device, api.ReportCheckRequest(facts=facts))
         if facts.busy_reason and not self._lease.plan.allow_busy:
@@ -160,16 +162,18 @@ class _Share:
             self._ended.set()
 
 
-def _await_datasets(datasets: list[Future[Any]]) -> None:
+def _await_preparation(tasks: list[Future[Any]], failure: str) -> None:
+    """These touch no device, so their failure blames none."""
     try:
-        for dataset in datasets:
-            dataset.result()
+        for task in tasks:
+            task.result()
     except TaskError as error:
-        raise UnavailableError(f"its inputs could not be made: {error}") from error
+        raise UnavailableError(f"{failure}: {error}") from error
 
 
 def _stop_for(error: NpuscopeError, doing: str) -> api.DeviceStop:
+    detail = " ".join(str(error).split())
     if not isinstance(error, TaskError):
-        return api.DeviceStop(reason=f"It was not checked: {error}")
+        return api.DeviceStop(reason=f"It was not checked: {detail}")
     failure = "No answer came" if isinstance(error, TaskTimeoutError) else "Its worker failed"
-    return api.DeviceStop(reason=f"{failure} while {doing}: {' '.join(str(error).split())}", unreachable=True)
+    return api.DeviceStop(reason=f"{failure} while {doing}: {detail}", unreachable=True)

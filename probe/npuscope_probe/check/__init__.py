@@ -1,0 +1,1 @@
+"""The device check's worker. It needs only PyTorch, and runs under the job's own Python."""
