@@ -24,6 +24,7 @@ JOB = Job(dp=2, tp=2, pp=1, micro_batches=1, faults=(Fault(FaultKind.SLOW_COMPUT
 DEFAULT_CONFIG = {"prof_dir": "./", "analyse": False, "active": 1, "start_step": 0}
 STEP_S = 0.05
 EXPORT_S = 0.6
+DATABASES = "PROF_000001_20260101000000000_A/host/sqlite"
 
 
 @dataclass
@@ -131,13 +132,15 @@ class StandInJob:
                 self._export(folders)
 
     def _export(self, folders):
+        """As in 7.x, which marks its end only by removing msprof's databases."""
         for folder in folders.values():
             (folder / "ASCEND_PROFILER_OUTPUT").mkdir()
+            (folder / DATABASES).mkdir(parents=True)
         time.sleep(EXPORT_S)
         for source, folder in folders.items():
             for file in (source / "ASCEND_PROFILER_OUTPUT").iterdir():
                 move(file, folder / "ASCEND_PROFILER_OUTPUT")
-            (folder / "ASCEND_PROFILER_OUTPUT" / "analyse.done").touch()
+            (folder / DATABASES).rmdir()
 
 
 def log(files, message):

@@ -144,12 +144,10 @@ def test_a_job_whose_order_another_job_would_obey_is_not_triggered(parser, llama
     assert llama.captured == qwen.captured == []
 
 
-@pytest.mark.parametrize(("is_killed", "file_systems"), [(True, job_logs._LOCAL_FILE_SYSTEMS), (False, set())])
-def test_a_job_that_has_ended_is_dropped_and_fails_its_order(
-    parser, llama, tmp_path, monkeypatch, is_killed, file_systems
-):
-    monkeypatch.setattr(job_logs, "_is_local", job_logs._is_local.__wrapped__)
-    monkeypatch.setattr(job_logs, "_LOCAL_FILE_SYSTEMS", file_systems)
+@pytest.mark.parametrize(("is_killed", "is_local"), [(True, True), (False, False)])
+def test_a_job_that_has_ended_is_dropped_and_fails_its_order(parser, llama, tmp_path, monkeypatch, is_killed, is_local):
+    if not is_local:
+        monkeypatch.setattr(job_logs, "_is_local", lambda _: False)
     llama.is_stepping = False
     launch = llama.running(is_killed=is_killed)
     launch.__enter__()
@@ -161,6 +159,14 @@ def test_a_job_that_has_ended_is_dropped_and_fails_its_order(
         assert not listed_jobs(parser)
         with StandInJob(llama.folder).running():
             wait_for(lambda: listed_jobs(parser))
+
+
+def test_a_job_that_may_have_ended_keeps_no_other_from_recording(parser, llama, tmp_path, monkeypatch):
+    monkeypatch.setattr(job_logs, "_is_local", lambda _: False)
+    with StandInJob(tmp_path / "configs" / "qwen", memory=SharedMemory(is_made=True)).running():
+        pass
+    with llama.running(), collecting(parser, tmp_path):
+        assert progress_when(parser, place_order(parser), lambda progress: progress.rank_count).rank_count == 4
 
 
 def test_a_restarted_collector_does_not_trigger_the_job_again(parser, llama, tmp_path):

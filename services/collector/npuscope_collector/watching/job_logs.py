@@ -13,7 +13,7 @@ import socket
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from npuscope.errors import InvalidInputError
@@ -49,19 +49,18 @@ class Log:
         return "\n".join(said for at, said in lines if (lines[-1][0] - at).total_seconds() <= longest_age_s)
 
     def is_open(self) -> bool | None:
-        """Whether a process has it open for writing, in any container; None where that cannot be told.
+        """Whether a process of this machine, in any container, has it open for writing; None if that cannot be told.
 
         The kernel refuses a read lease on such a file. Asking needs the file's owner or CAP_LEASE.
         """
         with suppress(OSError, InvalidInputError), open_within(self.path, self.path.parent) as file:
-            if _is_local(os.fstat(file.fileno()).st_dev):
-                # A writer that opens the file meanwhile makes the kernel signal us, by default with the fatal SIGIO.
-                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-                try:
-                    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-                except BlockingIOError:
-                    return True
-                return False
+            # A writer that opens the file meanwhile makes the kernel signal us, by default with the fatal SIGIO.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            try:
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            except BlockingIOError:
+                return True
+            return False
         return None
 
 
@@ -71,7 +70,9 @@ class JobLogs:
 
     ranks: list[Log]
     monitors: list[Log]
+    # Neither is true where the collector cannot tell.
     has_ended: bool
+    surely_runs: bool
 
     @property
     def lacks_monitor(self) -> bool:
@@ -84,23 +85,27 @@ class JobLogs:
 
 
 def read_job_logs(config_folder: Path) -> JobLogs:
-    found = _find_logs(config_folder.resolve() / "log")
-    openness = {log: log.is_open() for log in found}
+    openness = _find_logs(config_folder.resolve() / "log")
     alive = [log for log, is_open in openness.items() if is_open is not False]
-    monitors = [log for log in alive if log.is_monitors]
-    ranks = [log for log in alive if not log.is_monitors]
-    has_ended = bool(found) and not any(openness.values()) and (not alive or _has_said_done(monitors, ranks))
-    return JobLogs(ranks, monitors, has_ended)
+    monitors, ranks = [log for log in alive if log.is_monitors], [log for log in alive if not log.is_monitors]
+    surely_runs = any(openness.values())
+    has_ended = bool(openness) and not surely_runs and (not alive or _has_said_done(monitors, ranks))
+    return JobLogs(ranks, monitors, has_ended, surely_runs)
 
 
-def _find_logs(folder: Path) -> list[Log]:
-    """In a folder that nodes share, only this host's. A container has a name of its own, so failing that, all."""
-    names = []
-    with suppress(OSError):
+def _find_logs(folder: Path) -> dict[Log, bool | None]:
+    """Each log, and whether it is open."""
+    try:
         names = [] if folder.is_symlink() else [path.name for path in folder.iterdir()]
+        is_local = _is_local(folder.stat().st_dev)
+    except OSError:
+        return {}
     logs = [Log(folder / found[0], found[2], bool(found[1])) for found in map(_NAME.fullmatch, names) if found]
+    if is_local:
+        return {log: log.is_open() for log in logs}
+    # Other nodes may log here too. A container has a host name of its own, so where none is this host's, all count.
     own_host = socket.gethostname()
-    return [log for log in logs if log.host == own_host] or logs
+    return dict.fromkeys([log for log in logs if log.host == own_host] or logs)
 
 
 def _has_said_done(monitors: list[Log], ranks: list[Log]) -> bool:
@@ -115,7 +120,7 @@ def _changed_ns(log: Log) -> int:
     return log.path.lstat().st_mtime_ns
 
 
-@cache
+@lru_cache(maxsize=16)
 def _is_local(device: int) -> bool:
     mounts = Path("/proc/self/mountinfo").read_text(errors="replace")
     found = re.search(rf"^\S+ \S+ {os.major(device)}:{os.minor(device)} .*? - (\S+)", mounts, re.MULTILINE)

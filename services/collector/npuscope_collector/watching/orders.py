@@ -21,7 +21,7 @@ _UNDER_WAY = (
     NodeProgress.STATE_RECORDING,
     NodeProgress.STATE_RECORDED,
 )
-_ENDED = JobLogs([], [], has_ended=True)
+_ENDED = JobLogs([], [], has_ended=True, surely_runs=False)
 
 
 @dataclass
@@ -56,6 +56,7 @@ class Orders:
         """Finds the running jobs, and how far each order has come."""
         logs = {name: self._read_logs(name, folder) for name, folder in self._jobs.folders().items()}
         self._running = {name: own for name, own in logs.items() if not own.has_ended}
+        self._latest = {name: each for name, each in self._latest.items() if name in self._running}
         for name, each in self._standing.items():
             if (stage := each.progress.state) in _UNDER_WAY:
                 waited_s = time.monotonic() - each.stage_since
@@ -120,7 +121,8 @@ class Orders:
 
     def _shares_memory(self, logs: JobLogs) -> bool:
         """A job without a monitor obeys that of the job beside it, so neither can be profiled alone."""
-        return any(other.lacks_monitor and other.hosts & logs.hosts for other in self._running.values())
+        beside = [other for other in self._running.values() if other.surely_runs and other.hosts & logs.hosts]
+        return any(each.lacks_monitor for each in (logs, *beside))
 
     def _describe(self, name: str, logs: JobLogs) -> NodeJob:
         job = NodeJob(name=name)
