@@ -18,11 +18,11 @@ def _layer_norm(torch: Any, values: Any) -> Any:
 
 
 ON_DEVICE: dict[str, Callable[..., Any]] = {
-    "matmul": lambda torch, *pair: torch.matmul(*pair),
+    "matmul": lambda torch, left, right: torch.matmul(left, right),
     "attention": _attention,
     "softmax": lambda torch, values: torch.softmax(values, -1),
     "layer_norm": _layer_norm,
-    "add": lambda torch, *pair: torch.add(*pair),
-    "mul": lambda torch, *pair: torch.mul(*pair),
+    "add": lambda torch, left, right: torch.add(left, right),
+    "mul": lambda torch, left, right: torch.mul(left, right),
     "copy": lambda torch, values: torch.clone(values),
 }
