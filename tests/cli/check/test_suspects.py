@@ -1,3 +1,4 @@
+import json
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -5,7 +6,7 @@ import pytest
 
 from npuscope.errors import NotFoundError
 from npuscope.v1.nodes_pb2 import Node, NodeStatus
-from npuscope.v1.parser_pb2 import Capture
+from npuscope.v1.parser_pb2 import Capture, GetRunRequest
 from npuscope_cli.checking import places
 from npuscope_cli.checking.suspects import Seat, place_ranks
 from tests.support.checks import verdicts, with_faults, write_job_with_a_slow_rank
@@ -93,3 +94,14 @@ def test_an_unknown_card_has_its_whole_node_checked(monkeypatch, suspect_count, 
     seats = [Seat(rank, "a", None, is_suspect=True, is_by_sender=False) for rank in range(suspect_count)]
     request = request_for(monkeypatch, seats)
     assert (request.targets, request.suspects, request.peer_count) == expected
+
+
+def test_a_rank_table_that_a_collector_finds_gives_the_physical_card(parser, tmp_path):
+    write_job_with_a_slow_rank(tmp_path / "job")
+    devices = [{"device_id": str(rank + 4), "rank_id": str(rank)} for rank in range(4)]
+    table = {"status": "completed", "server_list": [{"server_id": "10.0.0.1", "device": devices}]}
+    (tmp_path / "job" / "hccl.json").write_text(json.dumps(table))
+    parser.collect(tmp_path / "job")
+    captures = parser.client.parser.GetRun(GetRunRequest()).captures
+    assert [capture.device_id for capture in captures] == [0, 1, 2, 3]
+    assert [seat.card for seat in place_ranks(captures, [SLOW_RANK], ["node000"])] == [4, 5, 6, 7]
