@@ -13,9 +13,10 @@ from typing import Any
 from pebble import ProcessExpired, ProcessPool
 
 from npuscope.errors import UnavailableError
-from npuscope.workers.process import describe_exit, die_with_parent, pin_to
+from npuscope.workers.process import describe_exit, pin_to
 from npuscope.workers.roles import DEFAULT_ROLES, Role, Roles
 from npuscope.workers.tasks import CLOSED, Payload, Task, WorkerDiedError, read_outcome, run_named_task, timeout_error
+from npuscope_probe.processes import die_with_parent
 
 _STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 

@@ -16,9 +16,10 @@ from pathlib import Path
 from npuscope.errors import NpuscopeError, UnavailableError
 from npuscope.workers.broker import HEARTBEAT_S, Broker, LiveWorker
 from npuscope.workers.celery_worker import WorkerPlan, run_worker
-from npuscope.workers.process import describe_exit, die_with_parent, pin_to
+from npuscope.workers.process import describe_exit, pin_to
 from npuscope.workers.roles import Role
 from npuscope.workers.tasks import Task
+from npuscope_probe.processes import die_with_parent
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,6 @@
 import json
+from contextlib import suppress
+from pathlib import Path
 
 from npuscope.client import Client
 from npuscope.store.settings import StoreSettings
@@ -7,6 +9,15 @@ from npuscope_parser.local import ingest
 from tests.support.checks import files_left, verdicts, with_faults, write_job_with_a_slow_rank
 from tests.support.command_line import command
 from tests.support.mesh import SLOW_RANK
+
+
+def processes_in(folder):
+    """Devices' workers run in a folder under their collector's --data-dir."""
+    found = []
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        with suppress(OSError):
+            found += [link] if link.readlink().is_relative_to(folder) else []
+    return found
 
 
 def test_two_collectors_and_celery_workers_confirm_a_suspect(pytorch, start, valkey, small_cases, tmp_path):
@@ -44,4 +55,6 @@ def test_two_collectors_and_celery_workers_confirm_a_suspect(pytorch, start, val
     assert json.loads(check("--show", printed.json["id"], "--json").stdout) == printed.json
     server.wait_until(lambda: not files_left(tmp_path))
     other.wait_until(lambda: other.events("devices released"))
-    assert not other.children()
+    # Python's multiprocessing keeps this one helper for as long as the collector lives.
+    assert all("resource_tracker" in Path(f"/proc/{pid}/cmdline").read_text() for pid in other.children())
+    other.wait_until(lambda: not processes_in(tmp_path / "other"))

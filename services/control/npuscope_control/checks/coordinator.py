@@ -17,7 +17,7 @@ from npuscope.store.store import Store
 from npuscope.v1 import check_pb2 as api
 from npuscope.workers.messages import pack, unpack
 from npuscope.workers.runner import Runner
-from npuscope.workers.tasks import WorkerDiedError
+from npuscope.workers.tasks import Payload, Task, WorkerDiedError
 from npuscope_control.checks import records
 from npuscope_control.checks.tasks import CLEAN, JUDGE, REFERENCE
 
@@ -49,6 +49,7 @@ def running_coordinator(store: Store, runner: Runner, lease_s: float) -> Iterato
 
 class _Coordinator:
     def __init__(self, store: Store, runner: Runner, lease_s: float) -> None:
+        self._store = store
         self._database = store.database
         self._runner = runner
         self._lease_s = lease_s
@@ -67,7 +68,7 @@ class _Coordinator:
         try:
             if not row.judged:
                 self._store_verdicts(self._judge(check, may_retry=row.attempts + 1 < _MOST_ATTEMPTS))
-            cleaning = self._runner.submit(CLEAN, {"id": check.id}, timeout_s=_LONGEST_STAGE_S)
+            cleaning = self._submit(CLEAN, {"id": check.id})
             self._results(check, [cleaning], _CLEANING_GRACE_S)
         except _StoppingError:
             self._write(check, leased_until_ns=0, attempts=row.attempts)
@@ -88,10 +89,13 @@ class _Coordinator:
     def _compare(self, check: api.Check) -> api.Check:
         ran = sorted({result.case_index for device in check.devices for result in device.cases if result.durations_ns})
         payloads = [{"id": check.id, "index": index, "case": pack(check.plan.cases[index])} for index in ran]
-        references = [self._runner.submit(REFERENCE, payload, timeout_s=_LONGEST_STAGE_S) for payload in payloads]
+        references = [self._submit(REFERENCE, payload) for payload in payloads]
         hashes = list(zip(ran, self._results(check, references), strict=True))
-        judging = self._runner.submit(JUDGE, {"check": pack(check), "hashes": hashes}, timeout_s=_LONGEST_STAGE_S)
+        judging = self._submit(JUDGE, {"check": pack(check), "hashes": hashes})
         return unpack(api.Check, self._results(check, [judging])[0])
+
+    def _submit(self, task: Task, payload: Payload) -> Future[Any]:
+        return self._runner.submit(task, payload | {"store_id": self._store.id}, timeout_s=_LONGEST_STAGE_S)
 
     def _results(self, check: api.Check, futures: Sequence[Future[Any]], grace_s: float = 0) -> list[Any]:
         """Waits for all, even after one has failed, so that none writes a file after the clean-up."""

@@ -59,9 +59,11 @@ def _start(
     if idle := [task.role.name for task in CENTRAL_TASKS if not runner.capacity(task.role)]:
         raise UnavailableError(f"a check needs workers that are not running: npuscope worker {' '.join(idle)}")
     if not request.validate_only:
+        # Asking for the id makes sure that the files, where the outputs will go, are this database's.
+        store_id = store.id
         with store.database.writing() as connection:
             records.insert_check(connection, check)
-        logger.info("check started", extra={"check": check.id, "device_count": len(check.devices)})
+        logger.info("check started", extra={"check": check.id, "store": store_id, "device_count": len(check.devices)})
     return api.StartCheckResponse(check=check)
 
 

@@ -8,7 +8,7 @@ from npuscope.check.accuracy import Accuracy, measure_accuracy
 from npuscope.check.datasets import compute_reference, create_inputs, hash_inputs
 from npuscope.check.judging.verdicts import judge
 from npuscope.store.files import open_files
-from npuscope.store.settings import StoreSettings
+from npuscope.store.identity import worker_settings
 from npuscope.v1.check_pb2 import CaseOutput, Check, CheckCase
 from npuscope.workers.messages import pack, unpack
 from npuscope.workers.roles import CLEAN_OUTPUT_DATA, COMPARE, CPU_RUN
@@ -18,7 +18,7 @@ from npuscope_control.checks.outputs import check_prefix, get_bytes, output_key,
 
 def cpu_run(payload: Payload) -> str:
     """Stores a case's reference, and returns the hash of its inputs."""
-    settings, case = StoreSettings.for_server(), unpack(CheckCase, payload["case"])
+    settings, case = worker_settings(payload["store_id"]), unpack(CheckCase, payload["case"])
     inputs = create_inputs(case)
     reference = compute_reference(case, inputs).astype("<f8")
     put_bytes(settings, open_files(settings), reference_key(payload["id"], payload["index"]), reference.tobytes())
@@ -26,7 +26,7 @@ def cpu_run(payload: Payload) -> str:
 
 
 def compare(payload: Payload) -> str:
-    files, check = open_files(StoreSettings.for_server()), unpack(Check, payload["check"])
+    files, check = open_files(worker_settings(payload["store_id"])), unpack(Check, payload["check"])
     accuracies: dict[tuple[str, str], dict[int, Accuracy]] = defaultdict(dict)
     for index, inputs_hash in payload["hashes"]:
         reference = np.frombuffer(get_bytes(files, reference_key(check.id, index)), "<f8")
@@ -41,7 +41,7 @@ def compare(payload: Payload) -> str:
 
 
 def clean_output_data(payload: Payload) -> None:
-    open_files(StoreSettings.for_server()).delete_tree(check_prefix(payload["id"]))
+    open_files(worker_settings(payload["store_id"])).delete_tree(check_prefix(payload["id"]))
 
 
 REFERENCE = Task(CPU_RUN, cpu_run)
