@@ -1,6 +1,6 @@
 """Shows where one `npuscope analyze --out` spends its time: python -m benchmarks.phases FOLDER
 
-Parts of the parse are timed on the captures that the command's own process reads, and given per capture.
+To time the parts of the parse, it runs in the command's own process, one capture after another.
 """
 
 import io
@@ -12,10 +12,12 @@ from collections import defaultdict
 from contextlib import redirect_stdout, suppress
 from functools import wraps
 
+from npuscope.workers.in_process import InProcessRunner
 from npuscope_cli import main as command_line
+from npuscope_parser.parsing import prefetch
 
 PHASES = {
-    "parse": "npuscope_parser.local:_parse",
+    "parse": "npuscope_parser.parsing.tasks:_parse",
     "record and merge": "npuscope_parser.local:store_folder",
     "diagnose and advise": "npuscope_cli.report:gather",
     "page": "npuscope_cli.report.page:render_page",
@@ -46,6 +48,7 @@ def record_calls(target, seconds):
 def main():
     started, calls = time.perf_counter(), defaultdict(list)
     command_line.tune_process()
+    prefetch._start_workers = lambda _: InProcessRunner()
     for phase, target in (PHASES | PARTS_OF_PARSE).items():
         record_calls(target, calls[phase])
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):

@@ -19,7 +19,7 @@ from npuscope.store.settings import StoreSettings
 from npuscope_parser.parsed import PARSER_VERSION
 from npuscope_parser.receiving.cleaning import clean
 from npuscope_parser.receiving.settings import Retention
-from tests.support.mesh import SLOW_RANK, job, serving_parser, small_job  # noqa: F401
+from tests.support.mesh import SLOW_RANK, capture_folder, job, serving_parser, small_job  # noqa: F401
 from tests.support.requirements import missing
 from tests.support.servers import postgres, s3  # noqa: F401
 from tests.support.waiting import wait_for
@@ -63,6 +63,13 @@ def released_path(tmp_path_factory):
     return os.pathsep.join(map(str, [folder / "lib", folder / "cli", *(folder / "services").iterdir()]))
 
 
+def record_a_secret(capture):
+    path = capture / "profiler_metadata.json"
+    metadata = json.loads(path.read_text())
+    metadata.setdefault("ENV_VARIABLES", {})["PGPASSWORD"] = "hunter2"
+    path.write_text(json.dumps(metadata))
+
+
 def stored_rows(run, table, columns):
     return run.query(f"SELECT {', '.join(map(json.dumps, columns))} FROM {table} ORDER BY ALL").to_pylist()
 
@@ -79,10 +86,14 @@ def test_a_released_store_opens_whole(kind, released_path, job, copy_of, npuscop
         for name, value in shared.items():
             monkeypatch.setenv(name, value)
     data_dir, sent = tmp_path / "store", copy_of("text-level2")
+    record_a_secret(capture_folder(job, 0))
     command = [sys.executable, "-P", "-c", WRITE_STORE, data_dir, job, sent]
     written = subprocess.run(command, env=os.environ | {"PYTHONPATH": released_path}, capture_output=True, text=True)
     assert written.returncode == 0, written.stderr
     before = json.loads(written.stdout)
+    assert "hunter2" in written.stdout
+    for tables in before.values():
+        tables["settings"] = [row for row in tables["settings"] if row["name"] != "PGPASSWORD"]
     shutil.rmtree(job)
     shutil.rmtree(sent)
 
@@ -104,5 +115,8 @@ def test_a_released_store_opens_whole(kind, released_path, job, copy_of, npuscop
         npuscope("runs", "delete", "local")
         clean(parser.store, Retention())
         assert_whole(parser.store, "twin", before["twin"])
+        with parser.store.files.holding():
+            keys = [file.key for tree in ("captures", "merged") for file in parser.store.files.list_tree(tree)]
+            assert not any(b"hunter2" in path.read_bytes() for path in parser.store.files.fetch(keys))
         kernel_count = parser.store.open_run("sent").rows("SELECT count(*) FROM kernels")
         assert kernel_count == [(len(before["sent"]["kernels"]),)]
