@@ -55,7 +55,7 @@ class Fault:
     ranks: tuple[int, ...] = ()
     # The fraction of the healthy step that this fault adds when it is the only one.
     cost: float = 0.2
-    # SLOW_COMPUTE, DATALOADER, GC and HOST strike in the last step and in every `period`-th step before it.
+    # A slow device, DATALOADER, GC and HOST strike in the last step and in every `period`-th step before it.
     period: int = 1
     # HOST slows every launch instead of stalling once; STAGE_IMBALANCE widens kernels instead of adding some.
     spread: bool = False

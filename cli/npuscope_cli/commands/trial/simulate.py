@@ -40,7 +40,7 @@ def simulate(
     layers: Annotated[int, typer.Option(help="Transformer layers on each stage.")] = 2,
     fault: Annotated[list[str] | None, typer.Option(metavar="KIND:RANKS[:COST]", help=FAULT_HELP)] = None,
     fault_period: Annotated[
-        int, typer.Option(metavar="N", help="Slow-compute, dataloader, gc and host faults strike every Nth step.")
+        int, typer.Option(metavar="N", help="Slow devices and host pauses strike only in every Nth step.")
     ] = 1,
     uncaptured: Annotated[str, typer.Option(metavar="RANKS", help="Ranks to leave out, such as 3,7.")] = "",
     seed: Annotated[int, typer.Option(help="The same seed gives the same files.")] = 0,
