@@ -11,7 +11,7 @@ from npuscope_probe.check.device import Device, is_out_of_memory
 from npuscope_probe.check.messages import receive, send
 from npuscope_probe.processes import die_with_parent
 
-# CANN loads parts of itself late, and torch_npu reports a failure to as a RuntimeError.
+# CANN loads parts of itself late, and torch_npu reports a failure there as a RuntimeError.
 _BROKEN_INSTALLATION = re.compile(r"No module named|ImportError|cannot open shared object|undefined symbol")
 
 

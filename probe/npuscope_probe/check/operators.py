@@ -17,12 +17,23 @@ def _layer_norm(torch: Any, values: Any) -> Any:
     return torch.nn.functional.layer_norm(values, values.shape[-1:], eps=NORM_EPSILON)
 
 
+def _softmax(torch: Any, values: Any) -> Any:
+    return torch.softmax(values, -1)
+
+
+def _torch_function(name: str) -> Callable[..., Any]:
+    def call(torch: Any, *inputs: Any) -> Any:
+        return getattr(torch, name)(*inputs)
+
+    return call
+
+
 ON_DEVICE: dict[str, Callable[..., Any]] = {
-    "matmul": lambda torch, left, right: torch.matmul(left, right),
+    "matmul": _torch_function("matmul"),
     "attention": _attention,
-    "softmax": lambda torch, values: torch.softmax(values, -1),
+    "softmax": _softmax,
     "layer_norm": _layer_norm,
-    "add": lambda torch, left, right: torch.add(left, right),
-    "mul": lambda torch, left, right: torch.mul(left, right),
-    "copy": lambda torch, values: torch.clone(values),
+    "add": _torch_function("add"),
+    "mul": _torch_function("mul"),
+    "copy": _torch_function("clone"),
 }
