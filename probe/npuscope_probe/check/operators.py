@@ -13,12 +13,13 @@ def _attention(torch: Any, *inputs: Any) -> Any:
     return torch.nn.functional.scaled_dot_product_attention(*(tensor[None] for tensor in inputs))[0]
 
 
-def _layer_norm(torch: Any, values: Any) -> Any:
+def _layer_norm(torch: Any, *inputs: Any) -> Any:
+    (values,) = inputs
     return torch.nn.functional.layer_norm(values, values.shape[-1:], eps=NORM_EPSILON)
 
 
-def _softmax(torch: Any, values: Any) -> Any:
-    return torch.softmax(values, -1)
+def _softmax(torch: Any, *inputs: Any) -> Any:
+    return torch.softmax(*inputs, -1)
 
 
 def _torch_function(name: str) -> Callable[..., Any]:
