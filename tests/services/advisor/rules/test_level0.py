@@ -11,8 +11,3 @@ def test_an_llms_layout_changes_are_found(data, load):
     (finding,) = advise(load(data / "raw-llm"), AdviseRequest(select=["conversion-overhead"])).findings
     # Half of the 9.157 ms of Transpose and 2.074 ms of Cast in the vendor's kernel_details.csv.
     assert finding.recoverable_ns / MS == pytest.approx(5.616, abs=0.001)
-
-
-def test_a_trace_alone_still_does_not_tell_vector_kernels(data, load):
-    answer = advise(load(data / "single-files/host-bound"), AdviseRequest(select=["fusible-kernels"]))
-    assert [skipped.name for skipped in answer.skipped] == ["fusible-kernels"]

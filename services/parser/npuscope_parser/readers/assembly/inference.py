@@ -47,9 +47,7 @@ def type_in_name(name: str) -> str | None:
 def _type_kernels(data: CaptureData) -> None:
     """Level0 and traces record no types."""
     kernels = data.get(KERNELS)
-    # The advisor trusts the core of a kernel that has a type, and a trace alone calls vector kernels AI_CORE.
-    has_only_cores = kernels["core"].null_count < len(kernels) == kernels["op_type"].null_count
-    if kernels["op_type"].null_count and not has_only_cores:
+    if kernels["op_type"].null_count:
         named = map_labels(kernels["name"], type_in_name).cast(pa.string())
         data.update(KERNELS, op_type=pc.coalesce(kernels["op_type"], named))
 
