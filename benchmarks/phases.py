@@ -19,8 +19,8 @@ from npuscope_parser.parsing import prefetch
 PHASES = {
     "parse": "npuscope_parser.parsing.tasks:_parse",
     "record and merge": "npuscope_parser.local:store_folder",
-    "diagnose and advise": "npuscope_cli.report:gather",
-    "page": "npuscope_cli.report.page:render_page",
+    "diagnose and advise": "npuscope_report.service:whole_report",
+    "page": "npuscope_report.page:render_page",
 }
 PARTS_OF_PARSE = {
     "read every file": "npuscope_parser.parse:read_captures",

@@ -3,18 +3,13 @@
 import csv
 import re
 import sys
-from collections.abc import Iterable
 
 import duckdb
 
+from npuscope.escaping import as_cells
+
 _BATCH_ROWS = 10_000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PLAIN_TYPE = re.compile(r"u?(tiny|small|big)int|u?integer|hugeint|float|double|decimal|boolean|varchar")
-
-
-def as_cells(row: Iterable[object]) -> list[object]:
-    """A spreadsheet would run text such as =1+1, but shows it as text after an apostrophe."""
-    return [f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value for value in row]
 
 
 def with_plain_types(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:

@@ -56,7 +56,7 @@ def main() -> None:
     try:
         root(prog_name="npuscope")
     except (NpuscopeError, OSError) as error:
-        from npuscope_cli.output import printable
+        from npuscope.escaping import printable
 
         sys.exit(f"npuscope: {printable(' '.join(str(error).split()))}")
 

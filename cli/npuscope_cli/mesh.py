@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError, NotFoundError
+from npuscope.escaping import printable
 from npuscope.runs.ingesting import Ingested, Progress
 from npuscope.runs.notes import NOTE_PREFIX, is_note
 from npuscope.store.settings import StoreSettings, default_data_dir
-from npuscope_cli.output import printable
 from npuscope_cli.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -79,12 +79,18 @@ def _local_mesh(stack: ExitStack, data_dir: Path | None, for_path: Path | None, 
     from npuscope_parser.local import LocalIngest
 
     begun = {prefetch.path: stack.enter_context(closing(LocalIngest(store, prefetch)))} if prefetch else {}
-    from npuscope_cli.serving.readers import advisor_side, tuner_side
+    from npuscope_advisor.framework.catalog import catalog
+    from npuscope_cli.serving.readers import advisor_side, tuner_side, with_reports
     from npuscope_parser.service import parser_service
+
+    if begun:
+        # The rules load while the captures are parsed.
+        catalog()
 
     def ingest(path: Path, run_name: str | None, progress: Progress) -> Ingested:
         if path not in begun:
             begun[path] = stack.enter_context(closing(LocalIngest(store, stack.enter_context(closing(Prefetch(path))))))
         return begun.pop(path).finish(run_name, progress)
 
-    return Mesh(Client.in_process([parser_service(store), *tuner_side(store), *advisor_side(store)]), ingest)
+    services = [parser_service(store), *tuner_side(store), *advisor_side(store)]
+    return Mesh(Client.in_process(with_reports(services)), ingest)

@@ -2,16 +2,25 @@
 
 import enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from npuscope.runs.names import RUN_NAME_RULE, is_run_name
 
+if TYPE_CHECKING:
+    from npuscope.v1.run_pb2 import Language
+
 
 class Lang(enum.StrEnum):
     EN = "en"
     ZH = "zh"
+
+    @property
+    def in_api(self) -> Language.ValueType:
+        from npuscope.v1.run_pb2 import Language
+
+        return Language.ValueType(Language.Value(f"LANGUAGE_{self.name}"))
 
 
 def usable_run_name(name: str | None) -> str | None:

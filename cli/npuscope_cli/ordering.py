@@ -9,8 +9,8 @@ import typer
 
 from npuscope.client import Client
 from npuscope.errors import UnavailableError
+from npuscope.escaping import printable
 from npuscope.v1 import nodes_pb2 as api
-from npuscope_cli.output import printable
 from npuscope_cli.progress import progress_bar
 
 _POLL_S = 0.5

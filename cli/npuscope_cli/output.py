@@ -1,18 +1,17 @@
 """Writes answers to stdout. Text from a profile stays text."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import orjson
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
+from npuscope.escaping import printable
+
 if TYPE_CHECKING:
     from rich.text import Text
-
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def to_json(message: Message) -> bytes:
@@ -23,11 +22,6 @@ def to_json(message: Message) -> bytes:
 
 def print_json(message: Message) -> None:
     sys.stdout.buffer.write(to_json(message))
-
-
-def printable(text: str) -> str:
-    """Spells out the characters that would move a cursor or reorder a line."""
-    return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -47,8 +41,3 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title:
     for row in rows:
         table.add_row(*map(plain, row))
     Console().print(table)
-
-
-def field_or_none(message: Message, name: str) -> Any:
-    """An optional field's value. Protobuf itself would give 0 for one that is absent."""
-    return getattr(message, name) if message.HasField(name) else None

@@ -34,12 +34,11 @@ def advise_request(
     run: str = "",
 ) -> AdviseRequest:
     from npuscope.v1.advisor_pb2 import AdviseRequest
-    from npuscope.v1.run_pb2 import Language
     from npuscope_cli.thresholds_file import read_thresholds
 
     return AdviseRequest(
         run=run,
-        language=Language.Value(f"LANGUAGE_{lang.name}"),
+        language=lang.in_api,
         select=rule_names(select),
         ignore=rule_names(ignore),
         thresholds=read_thresholds(thresholds) if thresholds else None,

@@ -21,6 +21,10 @@ class UnavailableError(NpuscopeError):
     """A server, disk or store cannot be used now; the same call may work later."""
 
 
+class RunChangedError(UnavailableError):
+    """The run is no longer at the revision that the request pins."""
+
+
 def describe_crash(error: Exception) -> str:
     """One line on an error that was never meant for the user."""
     return f"{type(error).__name__}: {error}".partition("\n")[0]

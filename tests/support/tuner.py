@@ -1,7 +1,7 @@
 """Calls the tuner's RPCs on a stored run."""
 
 from npuscope.client import Client
-from npuscope_cli.views.calls import call_for_all
+from npuscope_report.calculators import call_for_all
 from npuscope_tuner.service import tuner_service
 
 

@@ -10,8 +10,10 @@ import typer
 
 from npuscope.client import Client
 from npuscope.errors import UnavailableError
+from npuscope.escaping import printable
+from npuscope.rpc.fields import field_or_none
 from npuscope.v1 import check_pb2 as api
-from npuscope_cli.output import field_or_none, print_json, print_table, printable
+from npuscope_cli.output import print_json, print_table
 from npuscope_cli.progress import progress_bar
 
 _POLL_S = 0.25

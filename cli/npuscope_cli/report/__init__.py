@@ -1,18 +1,18 @@
-"""What people read: a run's report in the terminal, as JSON and as a web page."""
+"""Fetches a run's report, and shows it in the terminal or writes it to files."""
 
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from npuscope.client import Client
+from npuscope.escaping import printable
 from npuscope.v1.advisor_pb2 import AdviseRequest
+from npuscope.v1.report_pb2 import GetReportPageRequest, GetReportRequest
 from npuscope.v1.run_pb2 import Problem
 from npuscope_cli.options import Lang
-from npuscope_cli.output import print_json, printable, to_json
+from npuscope_cli.output import print_json, to_json
 from npuscope_cli.report.files import JSON_NAME, PAGE_NAME, write_report_files
-from npuscope_cli.report.gather import gather
-from npuscope_cli.report.overview import Overview
-from npuscope_cli.report.words import Words
+from npuscope_report.words import Words
 
 
 def show_report(
@@ -27,19 +27,27 @@ def show_report(
     full: bool = False,
 ) -> None:
     """Prints the run's report, and writes it to the folder `out`. `rules` holds the user's choice of rules."""
-    words = Words(lang)
-    report, timeline = gather(client, run, words.language, rules or AdviseRequest(), with_timeline=bool(out))
-    report.problems.extend(left_out)
-    overview = Overview(report, words)
+    words, rules = Words(lang.in_api), rules or AdviseRequest()
+    request = GetReportRequest(
+        run=run,
+        language=words.language,
+        select=rules.select,
+        ignore=rules.ignore,
+        thresholds=rules.thresholds,
+        left_out=left_out,
+    )
     if out:
-        from npuscope_cli.report.page import render_page
-
-        write_report_files(out, render_page(overview, timeline), to_json(report))
+        page = client.reports.GetReportPage(GetReportPageRequest(report=request))
+        report = page.report
+        write_report_files(out, page.html, to_json(report))
+    else:
+        report = client.reports.GetReport(request)
     if as_json:
         print_json(report)
     else:
         from npuscope_cli.report.terminal import print_report
+        from npuscope_report.overview import Overview
 
-        print_report(overview, full=full)
+        print_report(Overview(report, words), full=full)
     if out:
         print(printable(words("wrote", page=out / PAGE_NAME, json=out / JSON_NAME)), file=sys.stderr)

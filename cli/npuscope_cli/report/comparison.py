@@ -7,10 +7,10 @@ from rich.text import Text
 from npuscope.v1.compare_pb2 import Change, GetComparisonResponse, Side
 from npuscope.wording import milliseconds
 from npuscope_cli.output import plain
-from npuscope_cli.report.folding import fold_problems, fold_skipped
 from npuscope_cli.report.layout import Screen
-from npuscope_cli.report.overview import rank_count
-from npuscope_cli.report.words import Words
+from npuscope_report.folding import fold_problems, fold_skipped
+from npuscope_report.overview import rank_count
+from npuscope_report.words import Words
 
 _MOST_ROWS = 5
 _LONGEST_TITLE = 56

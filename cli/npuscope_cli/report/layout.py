@@ -9,8 +9,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from npuscope_cli.output import plain
-from npuscope_cli.report.folding import Folded
-from npuscope_cli.report.words import Words
+from npuscope_report.folding import Folded
+from npuscope_report.words import Words
 
 _WIDEST = 120
 _INDENT = 2

@@ -7,10 +7,10 @@ from rich.text import Text
 from npuscope.v1.advisor_pb2 import Finding
 from npuscope.wording import milliseconds
 from npuscope_cli.output import plain
-from npuscope_cli.report.folding import fold_problems, fold_skipped
 from npuscope_cli.report.layout import Screen
-from npuscope_cli.report.overview import Overview, percent
-from npuscope_cli.report.words import Words
+from npuscope_report.folding import fold_problems, fold_skipped
+from npuscope_report.overview import Overview, percent
+from npuscope_report.words import Words
 
 _MOST_CAUSES = 4
 _MOST_FOLDED = 5

@@ -6,12 +6,15 @@ from typing import Any
 
 import duckdb
 
+from npuscope.client import Client
 from npuscope.errors import UnavailableError
 from npuscope.rpc.service import Handler, Service
 from npuscope.store.store import Store
 from npuscope.v1.advisor_pb2 import AdviseRequest
 from npuscope_advisor.framework.catalog import catalog
-from npuscope_advisor.service import advisor_services
+from npuscope_advisor.service import advisor_service
+from npuscope_report.compare.service import comparison_service
+from npuscope_report.service import report_service
 from npuscope_tuner.service import tuner_service
 from npuscope_tuner.timeline.service import timeline_service
 
@@ -22,11 +25,16 @@ def tuner_side(store: Store) -> list[Service]:
 
 def advisor_side(store: Store, thresholds: Mapping[str, float] | None = None) -> list[Service]:
     """`thresholds` replace the rules' own, and a request's replace these."""
-    services = advisor_services(store)
+    advisor = advisor_service(store)
     if thresholds:
         catalog().thresholds(thresholds)
-        services = [_with_thresholds(service, thresholds) for service in services]
-    return [_retryable(service) for service in services]
+        advisor = _with_thresholds(advisor, thresholds)
+    return [_retryable(service) for service in (advisor, comparison_service(store, Client.in_process([advisor])))]
+
+
+def with_reports(services: list[Service]) -> list[Service]:
+    """Adds the report service, as a client of the others."""
+    return [*services, report_service(Client.in_process(services))]
 
 
 def _with_thresholds(service: Service, thresholds: Mapping[str, float]) -> Service:

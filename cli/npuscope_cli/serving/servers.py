@@ -6,18 +6,25 @@ from contextlib import ExitStack, closing, contextmanager
 from prometheus_client import REGISTRY
 
 from npuscope.rpc.background import repeating
+from npuscope.rpc.channel import Channel, Credentials
+from npuscope.rpc.forwarding import forwarded
 from npuscope.rpc.server import Listening, serve
 from npuscope.rpc.service import Service
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
+from npuscope.v1 import advisor_pb2, compare_pb2, query_pb2, timeline_pb2, tuner_pb2
 from npuscope.workers.runner import open_runner
-from npuscope_cli.serving.readers import advisor_side, tuner_side
+from npuscope_cli.serving.readers import advisor_side, tuner_side, with_reports
 from npuscope_control.serving import running_control
 from npuscope_parser.receiving.settings import ParserSettings
 from npuscope_parser.serving import running_parser
 from npuscope_tuner.job_metrics import JobMetrics
 
 EVERY_SERVICE = ("parser", "tuner", "advisor")
+_SERVED_WITH = {
+    name: [service for proto in protos for service in proto.DESCRIPTOR.services_by_name.values()]
+    for name, protos in (("tuner", (tuner_pb2, timeline_pb2, query_pb2)), ("advisor", (advisor_pb2, compare_pb2)))
+}
 
 
 @contextmanager
@@ -28,7 +35,9 @@ def running_services(
     parser_settings: ParserSettings | None = None,
     thresholds: Mapping[str, float] | None = None,
     job_metrics_interval_s: float | None = None,
+    addresses: Mapping[str, str | None] | None = None,
 ) -> Iterator[Listening]:
+    """`addresses` says where the tuner and the advisor are, for a parser that runs apart from them."""
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(store_settings)))
         services: list[Service] = []
@@ -43,6 +52,12 @@ def running_services(
             runner = stack.enter_context(closing(open_runner(store.settings.worker_environment())))
             services += stack.enter_context(running_parser(store, settings, runner))
             services += stack.enter_context(running_control(store, runner, settings.lease_s))
+            for name, address in (addresses or {}).items():
+                if address and name not in names:
+                    channel = Channel(address, Credentials.from_environment(), forwards=True)
+                    stack.callback(channel.close)
+                    services += [forwarded(descriptor, channel) for descriptor in _SERVED_WITH[name]]
+            services = with_reports(services)
         yield stack.enter_context(serve(services, listening))
 
 

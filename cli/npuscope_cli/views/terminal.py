@@ -1,18 +1,17 @@
 """Prints a calculator's answer as tables, with what it leaves out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from rich.console import Console
 
-from npuscope.v1.run_pb2 import Coverage
-from npuscope.wording import milliseconds, name_ranks, rank_list
+from npuscope.wording import milliseconds, rank_list
 from npuscope_cli.output import plain, print_table
 from npuscope_cli.views.layouts import SECTIONS, Section
+from npuscope_report.calculators import limits
 
 MOST_ROWS = 100
-_MOST_PROBLEMS = 10
 
 
 def print_view(rpc: str, response: Any) -> None:
@@ -27,20 +26,6 @@ def print_view(rpc: str, response: Any) -> None:
     console = Console()
     for line in filter(None, [*lines, *limits(response)]):
         console.print(plain(line), soft_wrap=True)
-
-
-def limits(response: Any) -> Iterator[str]:
-    """What the answer covers, and what it could not."""
-    coverage = response.coverage
-    missing = f"; not captured: {name_ranks(coverage.missing_ranks)}" if coverage.missing_ranks else ""
-    size = "; the job's size is unknown" if coverage.size_source == Coverage.SIZE_SOURCE_UNKNOWN else ""
-    yield f"Covers {name_ranks(coverage.ranks)}{missing}{size}."
-    for skipped in getattr(response, "skipped", ()):
-        yield f"Skipped {skipped.name}{f' on {name_ranks(skipped.ranks)}' if skipped.ranks else ''}: {skipped.reason}"
-    for problem in coverage.problems[:_MOST_PROBLEMS]:
-        yield f"Problem in {problem.path}: {problem.message}"
-    if len(coverage.problems) > _MOST_PROBLEMS:
-        yield f"`npuscope runs show` lists all {len(coverage.problems)} problems."
 
 
 def _print_section(section: Section, response: Any) -> int:

@@ -17,8 +17,8 @@ from npuscope.rpc.loopback import Connection, client_uid
 TOKEN = re.compile(r"[!-~]{16,4096}")
 _COLLECTOR_SERVICES = {"npuscope.v1.UploadService", "npuscope.v1.AgentService", "npuscope.v1.CheckAgentService"}
 # These cannot change anything, since only the parser writes the store.
-_READING_SERVICES = {"npuscope.v1.TunerService", "npuscope.v1.AdvisorService"}
-_READING_METHOD = re.compile(r"(Get|List)[A-Z]")
+_READING_SERVICES = {f"npuscope.v1.{name}Service" for name in ("Tuner", "Advisor", "Report", "Query")}
+_READING_METHOD = re.compile(r"(Get|List|Watch)[A-Z]")
 
 
 class UnauthenticatedError(NpuscopeError):

@@ -1,6 +1,6 @@
 """A client's connection to one server."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from npuscope.environment import read_setting
 from npuscope.errors import InvalidInputError, NpuscopeError, UnavailableError
 from npuscope.rpc.access import TOKEN, UnauthenticatedError, read_secret
 from npuscope.rpc.address import Address
-from npuscope.rpc.status import FROM_SERVICE, error_of
+from npuscope.rpc.service import not_served
+from npuscope.rpc.status import FORWARDED, FROM_SERVICE, error_of
 
 _DEADLINE_S = 900
 _OPTIONS = [
@@ -63,9 +64,9 @@ def read_token(file: Path | None) -> str | None:
 class Channel:
     """Stands in for a gRPC channel under the generated stubs. It sends the token, and raises NpuscopeError."""
 
-    def __init__(self, server: str, credentials: Credentials) -> None:
+    def __init__(self, server: str, credentials: Credentials, *, forwards: bool = False) -> None:
         self._address = Address.parse(server)
-        self._metadata = _authorization(credentials.token)
+        self._metadata = _authorization(credentials.token) + (((FORWARDED, "1"),) if forwards else ())
         files = (credentials.tls_ca, credentials.client_key, credentials.client_cert)
         if bool(credentials.client_cert) != bool(credentials.client_key):
             raise InvalidInputError("a client certificate needs both NPUSCOPE_CLIENT_CERT and NPUSCOPE_CLIENT_KEY")
@@ -87,6 +88,20 @@ class Channel:
 
         return call
 
+    def unary_stream(self, path: str, **serializers: Any) -> Callable[..., Any]:
+        method = self._channel.unary_stream(path, **serializers)
+
+        def call(request: Any, timeout: float | None = None) -> Iterator[Any]:
+            responses = method(request, timeout=timeout, metadata=self._metadata)
+            try:
+                yield from responses
+            except grpc.RpcError as error:
+                raise self._explain(error, path) from error
+            finally:
+                responses.cancel()
+
+        return call
+
     def close(self) -> None:
         self._channel.close()
 
@@ -100,10 +115,7 @@ class Channel:
         if FROM_SERVICE in dict(trailers):
             return error_of(code, details)
         if code is grpc.StatusCode.UNIMPLEMENTED:
-            return NpuscopeError(
-                f"{self._address} does not serve {path.rpartition('.')[2]}; "
-                "where services run apart, --server is the parser, and --tuner or --advisor gives the one that does"
-            )
+            return not_served(str(self._address), path)
         if code in _CUT_OFF:
             expects = "with TLS, under a certificate that is trusted" if self._uses_tls else "without TLS"
             reason = details.rpartition("last error: ")[2]

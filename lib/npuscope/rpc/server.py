@@ -1,17 +1,17 @@
 """Serves services over gRPC, with credentials, health, reflection, metrics and a graceful stop."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
@@ -22,14 +22,15 @@ from npuscope.rpc.access import Gate, Role, Security, required_role
 from npuscope.rpc.address import Address
 from npuscope.rpc.loopback import Connection
 from npuscope.rpc.monitoring import serve_metrics
-from npuscope.rpc.service import Handler, Service
-from npuscope.rpc.status import FROM_SERVICE, status_of
+from npuscope.rpc.service import Service
+from npuscope.rpc.status import FORWARDED, FROM_SERVICE, status_of
 
 logger = logging.getLogger(__name__)
 
 ANY_LOOPBACK_PORT = Address("127.0.0.1", 0)
 MAX_REQUEST_BYTES = 8 << 20
-_THREADS = 32
+# A stream or a forwarded call holds one while it waits.
+_THREADS = 64
 _GRACE_S = 20
 _LONGEST_MESSAGE = 600
 _OPTIONS = [
@@ -67,8 +68,8 @@ def serve(services: Sequence[Service], listening: Listening) -> Iterator[Listeni
     with serve_metrics(listening.metrics_address, listening.security, gate) as metrics_address:
         server = grpc.server(ThreadPoolExecutor(_THREADS), options=_OPTIONS)
         address = replace(listening.address, port=_bind(server, listening))
-        admit = partial(_admit, gate, address)
-        server.add_generic_rpc_handlers([_handlers(service, admit) for service in services])
+        admit, stopping = partial(_admit, gate, address), threading.Event()
+        server.add_generic_rpc_handlers([_handlers(service, admit, stopping) for service in services])
         described = _GuardedReflection([*names, health.SERVICE_NAME, reflection.SERVICE_NAME], admit)
         reflection_pb2_grpc.add_ServerReflectionServicer_to_server(described, server)  # type: ignore[no-untyped-call]
         checks = health.HealthServicer()
@@ -80,6 +81,7 @@ def serve(services: Sequence[Service], listening: Listening) -> Iterator[Listeni
             logger.info("listening", extra={"address": address, "metrics": metrics_address, "services": names})
             yield Listening(address, metrics_address, listening.security)
         finally:
+            stopping.set()
             checks.enter_graceful_shutdown()
             server.stop(_GRACE_S).wait()
             logger.info("stopped")
@@ -102,24 +104,40 @@ def _bind(server: grpc.Server, listening: Listening) -> int:
         ) from error
 
 
-def _handlers(service: Service, admit: Admit) -> grpc.GenericRpcHandler:
-    methods = service.descriptor.methods_by_name
-    handlers = {name: _method(methods[name], handler, admit) for name, handler in service.handlers.items()}
+def _handlers(service: Service, admit: Admit, stopping: threading.Event) -> grpc.GenericRpcHandler:
+    handlers = {name: _method(service, name, admit, stopping) for name in service.handlers}
     return grpc.method_handlers_generic_handler(service.descriptor.full_name, handlers)
 
 
-def _method(method: MethodDescriptor, handler: Handler, admit: Admit) -> grpc.RpcMethodHandler[Any, Any]:
-    role = required_role(method.containing_service.full_name, method.name)
-    label = f"{method.containing_service.name}/{method.name}"
+def _method(service: Service, name: str, admit: Admit, stopping: threading.Event) -> grpc.RpcMethodHandler[Any, Any]:
+    method, handler = service.descriptor.methods_by_name[name], service.handlers[name]
+    role, label = required_role(service.descriptor.full_name, name), f"{service.descriptor.name}/{name}"
+
+    def start(request: Any, context: grpc.ServicerContext) -> Any:
+        admit(role, context)
+        metadata: Any = context.invocation_metadata()
+        if service.is_forwarded and FORWARDED in dict(metadata):
+            raise NpuscopeError("the --tuner or --advisor of `serve parser` is the address of a parser")
+        return handler(request)
 
     def answer(request: Any, context: grpc.ServicerContext) -> Any:
         with _reporting(label, context):
-            admit(role, context)
-            return handler(request)
+            return start(request, context)
 
-    return grpc.unary_unary_rpc_method_handler(
-        answer, GetMessageClass(method.input_type).FromString, GetMessageClass(method.output_type).SerializeToString
-    )
+    def stream(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
+        with _reporting(label, context), closing(start(request, context)) as responses:
+            for response in responses:
+                if response is not None:
+                    yield response
+                elif not context.is_active():
+                    return
+                elif stopping.is_set():
+                    raise UnavailableError("the server is stopping; try again")
+
+    serializers = GetMessageClass(method.input_type).FromString, GetMessageClass(method.output_type).SerializeToString
+    if method.server_streaming:
+        return grpc.unary_stream_rpc_method_handler(stream, *serializers)
+    return grpc.unary_unary_rpc_method_handler(answer, *serializers)
 
 
 @contextmanager

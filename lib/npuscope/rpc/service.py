@@ -1,10 +1,13 @@
 """A service as plain functions, which a gRPC server and a local command call alike."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf.descriptor import ServiceDescriptor
+
+from npuscope.errors import NpuscopeError
 
 Handler = Callable[[Any], Any]
 
@@ -13,7 +16,10 @@ Handler = Callable[[Any], Any]
 class Service:
     descriptor: ServiceDescriptor
     # By RPC name. A handler takes the request, returns the response and raises an NpuscopeError to fail.
+    # One that streams is a generator. While it waits it yields None each second, so that it can be stopped.
     handlers: Mapping[str, Handler]
+    # Whether its handlers pass each call on to another server.
+    is_forwarded: bool = False
 
 
 class InProcessChannel:
@@ -26,7 +32,24 @@ class InProcessChannel:
             for name, handler in service.handlers.items()
         }
 
-    def _method(self, path: str, **_serializers: Any) -> Callable[..., Any]:
-        return lambda request, **_call_options: self._handlers[path](request)
+    def unary_unary(self, path: str, **_serializers: Any) -> Callable[..., Any]:
+        return lambda request, **_call_options: self._handler(path)(request)
 
-    unary_unary = unary_stream = stream_unary = _method
+    def unary_stream(self, path: str, **_serializers: Any) -> Callable[..., Any]:
+        def call(request: Any, **_call_options: Any) -> Iterator[Any]:
+            with closing(self._handler(path)(request)) as responses:
+                yield from (response for response in responses if response is not None)
+
+        return call
+
+    def _handler(self, path: str) -> Handler:
+        if path not in self._handlers:
+            raise not_served("this server", path)
+        return self._handlers[path]
+
+
+def not_served(server: str, path: str) -> NpuscopeError:
+    return NpuscopeError(
+        f"{server} does not serve {path.rpartition('.')[2]}; where services run apart, --server is the parser, "
+        "and either `serve parser` or this command needs --tuner and --advisor"
+    )

@@ -4,17 +4,27 @@ import errno
 
 from grpc import StatusCode
 
-from npuscope.errors import InvalidInputError, LimitError, NotFoundError, NpuscopeError, UnavailableError
+from npuscope.errors import (
+    InvalidInputError,
+    LimitError,
+    NotFoundError,
+    NpuscopeError,
+    RunChangedError,
+    UnavailableError,
+)
 from npuscope.rpc.access import ForbiddenError, UnauthenticatedError
 
 # A trailer that tells a service's own error from one of the transport.
 FROM_SERVICE = "npuscope-error"
+# A header on a call that a server passes on. No server passes it on again, so a wrong address makes no loop.
+FORWARDED = "npuscope-forwarded"
 
 # A subclass comes before its base.
 _CODES: dict[type[NpuscopeError], StatusCode] = {
     NotFoundError: StatusCode.NOT_FOUND,
     LimitError: StatusCode.RESOURCE_EXHAUSTED,
     InvalidInputError: StatusCode.INVALID_ARGUMENT,
+    RunChangedError: StatusCode.ABORTED,
     UnavailableError: StatusCode.UNAVAILABLE,
     UnauthenticatedError: StatusCode.UNAUTHENTICATED,
     ForbiddenError: StatusCode.PERMISSION_DENIED,

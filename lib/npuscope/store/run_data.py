@@ -52,6 +52,7 @@ class StoredCapture:
 @dataclass(frozen=True, eq=False)
 class RunData:
     name: str
+    uid: str
     revision: str
     # The prefix of its compact tables, once they have been merged.
     merged_folder: str | None

@@ -6,7 +6,7 @@ from npuscope.tables import all_tables
 from npuscope.tables.schema import FLAG, INTEGER, REAL, TEXT, Home, Table
 
 # The newest migration. Knowing it here spares each command the import of Alembic.
-REVISION = "0005"
+REVISION = "0006"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -36,6 +36,7 @@ runs = sa.Table(
     sa.Column("start_ns", sa.BigInteger),
     sa.Column("end_ns", sa.BigInteger),
     sa.Column("updated_ns", sa.BigInteger, nullable=False, comment="When it last changed or was analysed."),
+    sa.Column("uid", sa.Text, nullable=False, server_default="", index=True, comment="Outlasts its id and its name."),
 )
 
 captures = sa.Table(

@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from npuscope.errors import NotFoundError
+from npuscope.errors import NotFoundError, RunChangedError
+from npuscope.runs.references import PIN
 from npuscope.store.arriving import is_arriving
 from npuscope.store.consistency import comparable_steps, distant_captures
 from npuscope.store.database import Database
@@ -51,20 +52,25 @@ class Store:
         """The name of a scratch folder that exists for as long as this process has the store open."""
         return self._open.enter_context(scratch_folder(self.settings)).name
 
-    def open_run(self, name: str = "") -> RunData:
-        """The named run as it is now; without a name, the one that last changed."""
+    def open_run(self, reference: str = "") -> RunData:
+        """The run as it is now. `find_run` says how to name it."""
         with self.database.reading() as connection:
-            run = find_run(connection, name)
+            run = find_run(connection, reference)
             arriving = is_arriving(connection, run)
         # The same captures, stored again, have the same revision but other files.
-        return self._load_cached(run.name, run.revision, run.updated_ns, run.merged_folder, arriving)
+        cache_key = run.name, run.updated_ns, run.merged_folder, arriving
+        try:
+            return self._load_cached(uid_of(run), run.revision, *cache_key)
+        except RunChangedError, NotFoundError:
+            # It changed between the two reads.
+            return self.open_run(reference)
 
     def close(self) -> None:
         self._open.close()
 
-    def _load(self, name: str, *_cache_key: object) -> RunData:
+    def _load(self, uid: str, revision: str, *_cache_key: object) -> RunData:
         with self.database.reading() as connection:
-            run = find_run(connection, name)
+            run = find_run(connection, f"{uid}{PIN}{revision}")
             arriving = is_arriving(connection, run)
             tables = {table: _read_table(connection, table, run.id) for table in capture_rows}
             stored, problems = _read_captures(connection, run.id), _read_problems(connection, run.id)
@@ -73,6 +79,7 @@ class Store:
         problems += uncompared + distant_captures(tables[RANKS], labels)
         return RunData(
             name=run.name,
+            uid=uid,
             revision=run.revision,
             merged_folder=run.merged_folder,
             is_arriving=arriving,
@@ -83,11 +90,29 @@ class Store:
         )
 
 
-def find_run(connection: sa.Connection, name: str) -> sa.Row[Any]:
-    query = sa.select(runs).where(runs.c.name == name) if name else sa.select(runs).order_by(*NEWEST_FIRST).limit(1)
-    if run := connection.execute(query).first():
+def find_run(connection: sa.Connection, reference: str) -> sa.Row[Any]:
+    """By its name or uid, with or without `@revision`. An empty reference is the run that last changed."""
+    # A name may hold an @ of its own.
+    if run := _named(connection, reference):
         return run
-    raise NotFoundError(f"there is no run named {name}" if name else "the store holds no run yet")
+    name, _, revision = reference.rpartition(PIN)
+    if not (name and (run := _named(connection, name))):
+        raise NotFoundError(f"there is no run named {reference}" if reference else "the store holds no run yet")
+    if run.revision != revision:
+        raise RunChangedError(f"run {run.name} is at revision {run.revision}, not {revision}")
+    return run
+
+
+def uid_of(run: sa.Row[Any]) -> str:
+    """During an upgrade, a parser of the older version can still add a run without one."""
+    return str(run.uid or run.name)
+
+
+def _named(connection: sa.Connection, name: str) -> sa.Row[Any] | None:
+    if not name:
+        return connection.execute(sa.select(runs).order_by(*NEWEST_FIRST).limit(1)).first()
+    query = sa.select(runs).where((runs.c.name == name) | (runs.c.uid == name))
+    return connection.execute(query.order_by(runs.c.uid != name)).first()
 
 
 def _in_run(query: sa.Select[Any], rows: sa.Table, run_id: int) -> sa.Select[Any]:

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class ComparisonServiceStub:
-    """Compares two runs, or two ranks. It is served with the advisor.
+    """Compares two runs, or two ranks. It is served with the advisor, whose rules it calls.
     """
 
     def __init__(self, channel):
@@ -43,7 +43,7 @@ class ComparisonServiceStub:
 
 
 class ComparisonServiceServicer:
-    """Compares two runs, or two ranks. It is served with the advisor.
+    """Compares two runs, or two ranks. It is served with the advisor, whose rules it calls.
     """
 
     def GetComparison(self, request, context):
@@ -70,7 +70,7 @@ def add_ComparisonServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ComparisonService:
-    """Compares two runs, or two ranks. It is served with the advisor.
+    """Compares two runs, or two ranks. It is served with the advisor, whose rules it calls.
     """
 
     @staticmethod

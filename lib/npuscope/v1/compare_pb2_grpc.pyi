@@ -13,14 +13,14 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ComparisonServiceStub:
-    """Compares two runs, or two ranks. It is served with the advisor."""
+    """Compares two runs, or two ranks. It is served with the advisor, whose rules it calls."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     GetComparison: _grpc.UnaryUnaryMultiCallable[_compare_pb2.GetComparisonRequest, _compare_pb2.GetComparisonResponse]
     """Says what changed from the baseline to the candidate."""
 
 class ComparisonServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Compares two runs, or two ranks. It is served with the advisor."""
+    """Compares two runs, or two ranks. It is served with the advisor, whose rules it calls."""
 
     @_abc_1.abstractmethod
     def GetComparison(

@@ -55,8 +55,11 @@ class Run(_message.Message):
     END_NS_FIELD_NUMBER: _builtins.int
     RANK_COUNT_FIELD_NUMBER: _builtins.int
     ARRIVING_FIELD_NUMBER: _builtins.int
+    UID_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Its name, which every other call takes."""
+    """Its name. Wherever a request names a run, it takes the name or the uid, and `@revision` after either pins that
+    revision: the call then fails with ABORTED if the run has changed.
+    """
     revision: _builtins.str
     """Changes whenever a capture joins, leaves or is parsed again."""
     start_ns: _builtins.int
@@ -67,6 +70,8 @@ class Run(_message.Message):
     """Ranks with a readable capture."""
     arriving: _builtins.bool
     """Whether more of its captures are on their way."""
+    uid: _builtins.str
+    """Its identity, which stays while captures arrive and when it is renamed."""
     def __init__(
         self,
         *,
@@ -76,10 +81,11 @@ class Run(_message.Message):
         end_ns: _builtins.int | None = ...,
         rank_count: _builtins.int = ...,
         arriving: _builtins.bool = ...,
+        uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns", "_start_ns", b"_start_ns", "end_ns", b"end_ns", "start_ns", b"start_ns"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns", "_start_ns", b"_start_ns", "arriving", b"arriving", "end_ns", b"end_ns", "name", b"name", "rank_count", b"rank_count", "revision", b"revision", "start_ns", b"start_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns", "_start_ns", b"_start_ns", "arriving", b"arriving", "end_ns", b"end_ns", "name", b"name", "rank_count", b"rank_count", "revision", b"revision", "start_ns", b"start_ns", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end_ns: _TypeAlias = _typing.Literal["end_ns"]  # noqa: Y015
     _WhichOneofArgType__end_ns: _TypeAlias = _typing.Literal["_end_ns", b"_end_ns"]  # noqa: Y015

@@ -1,10 +1,5 @@
-"""AdvisorService, and the other services that this package declares."""
+"""AdvisorService."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
-import npuscope_advisor
-from npuscope.plugins import declared_in
 from npuscope.rpc.service import Service
 from npuscope.store.store import Store
 from npuscope.v1 import advisor_pb2
@@ -12,18 +7,6 @@ from npuscope.v1.advisor_pb2 import ListRulesRequest, ListRulesResponse, RuleDes
 from npuscope_advisor.advice import advise
 from npuscope_advisor.framework.catalog import Entry, catalog
 from npuscope_advisor.framework.texts import language_code
-
-
-@dataclass(frozen=True)
-class ServiceBuilder:
-    """A module of this package that defines one as `SERVICE` has its service served by the advisor."""
-
-    build: Callable[[Store], Service]
-
-
-def advisor_services(store: Store) -> list[Service]:
-    """All that an advisor serves."""
-    return [builder.build(store) for builder in declared_in(npuscope_advisor, "SERVICE", ServiceBuilder)]
 
 
 def advisor_service(store: Store) -> Service:
@@ -53,6 +36,3 @@ def _describe(entry: Entry, code: str) -> RuleDescription:
         suggestions=text.suggestions.values(),
         ascend_only=entry.rule.ascend_only,
     )
-
-
-SERVICE = ServiceBuilder(advisor_service)

@@ -10,7 +10,7 @@ from npuscope.rpc.paging import select_page
 from npuscope.rpc.service import Handler, Service
 from npuscope.store.arriving import is_arriving
 from npuscope.store.schema import capture_rows, received, runs, uploads
-from npuscope.store.store import NEWEST_FIRST, Store, find_run
+from npuscope.store.store import NEWEST_FIRST, Store, find_run, uid_of
 from npuscope.tables.job import RANKS
 from npuscope.v1 import parser_pb2 as api
 from npuscope.v1.run_pb2 import Run
@@ -67,6 +67,7 @@ def _delete(store: Store, request: api.DeleteRunRequest) -> api.DeleteRunRespons
 def _describe(row: sa.Row[Any], rank_count: int, arriving: bool) -> Run:
     return Run(
         name=row.name,
+        uid=uid_of(row),
         revision=row.revision,
         start_ns=row.start_ns,
         end_ns=row.end_ns,

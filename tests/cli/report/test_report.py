@@ -1,31 +1,27 @@
 import tomllib
 from importlib.resources import files
 from string import Formatter
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npuscope.errors import InvalidInputError, UnavailableError
 from npuscope.v1.advisor_pb2 import Severity
 from npuscope.v1.diagnosis_pb2 import CauseKind
 from npuscope.v1.report_pb2 import Report
 from npuscope_cli.options import Lang
-from npuscope_cli.report.gather import from_one_revision, telling_ranks
-from npuscope_cli.report.overview import Overview
-from npuscope_cli.report.page.blocks import rank_blocks
 from npuscope_cli.report.terminal import print_report
-from npuscope_cli.report.words import Words
-from npuscope_parser.service import parser_service
-from tests.cli.report.sample_reports import MS, cluster_report, hostile_report
-from tests.support.planted import plant, span
+from npuscope_report.overview import Overview
+from npuscope_report.page.blocks import rank_blocks
+from npuscope_report.page.timeline import telling_ranks
+from npuscope_report.words import Words
+from tests.support.sample_reports import MS, cluster_report, hostile_report
 
 
 @pytest.fixture
 def printed(capsys):
     def show(report, **options):
-        print_report(Overview(report, Words(Lang.EN)), **options)
+        print_report(Overview(report, Words()), **options)
         return capsys.readouterr().out
 
     return show
@@ -78,7 +74,7 @@ def test_a_symptom_is_shown_however_many_findings_outrank_it(printed):
 def test_no_finding_is_no_all_clear_where_checks_were_skipped(skipped, said):
     report = Report(skipped=[{"name": name} for name in skipped])
 
-    assert said in Overview(report, Words(Lang.EN)).no_findings
+    assert said in Overview(report, Words()).no_findings
 
 
 def test_the_slowest_rank_sets_the_step():
@@ -87,7 +83,7 @@ def test_the_slowest_rank_sets_the_step():
         times = {"computing_ns": 3 * MS, "communication_ns": 0, "exposed_communication_ns": 0, "free_ns": free_ms * MS}
         report.steps.add(rank=rank, step=step, duration_ns=(3 + free_ms) * MS, **times)
 
-    overview = Overview(report, Words(Lang.EN))
+    overview = Overview(report, Words())
 
     assert overview.headline == "A step takes 7 ms."
     assert overview.breakdown == "On rank 1 the device computes for 3.00 of 7.00 ms, and idles for 4.00 ms."
@@ -96,7 +92,7 @@ def test_the_slowest_rank_sets_the_step():
 def test_a_warm_up_step_is_named_beside_the_mean():
     report = Report(steps=[{"step": n, "duration_ns": ms * MS} for n, ms in enumerate([1000, 100, 100], start=1)])
 
-    assert "step 1 takes 1,000 ms, and the median step 100 ms" in Overview(report, Words(Lang.EN)).breakdown
+    assert "step 1 takes 1,000 ms, and the median step 100 ms" in Overview(report, Words()).breakdown
 
 
 @given(
@@ -120,40 +116,9 @@ def test_charts_stay_small_and_keep_the_main_culprit_in_view(ranks, others_blame
 
 
 def test_every_phrase_is_in_both_languages():
-    phrases = tomllib.loads(files("npuscope_cli.report").joinpath("words.toml").read_text("utf-8"))
+    phrases = tomllib.loads(files("npuscope_report").joinpath("words.toml").read_text("utf-8"))
 
     for key, phrase in phrases.items():
         english, chinese = ({name for _, name, _, _ in Formatter().parse(phrase[lang]) if name} for lang in Lang)
         assert english == chinese, key
     assert {name.lower() for name in (*CauseKind.keys(), *Severity.keys())} <= phrases.keys()
-
-
-@pytest.fixture
-def growing(store):
-    """A client, and a function that adds a rank to the run `job` and returns the run."""
-    ranks = iter(range(10))
-
-    def grow():
-        return plant(store, {next(ranks): {"kernels": [span(0, 1, name="Add")]}}, "job")
-
-    grow()
-    return SimpleNamespace(parser=SimpleNamespace(**parser_service(store).handlers)), grow
-
-
-@pytest.mark.parametrize("fails", [False, True])
-def test_a_run_that_changes_while_it_is_read_is_read_again(growing, fails):
-    client, grow = growing
-
-    def read(run):
-        if run.rank_count == 1 and grow() and fails:
-            raise InvalidInputError("the page token is of another revision")
-        return run.rank_count
-
-    assert from_one_revision(client, "job", read) == 2
-
-
-def test_a_run_that_never_settles_gets_no_report(growing):
-    client, grow = growing
-
-    with pytest.raises(UnavailableError, match="keeps changing"):
-        from_one_revision(client, "job", lambda _: grow())

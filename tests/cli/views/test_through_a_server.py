@@ -41,9 +41,9 @@ def test_an_export_is_the_same_through_a_server(data_dir, remote, tmp_path):
     command(data_dir, "export", tmp_path / "local")
     remote("export", tmp_path / "remote")
     local, served = (
-        {path.name: path.read_bytes() for path in (tmp_path / side).glob("*/*")} for side in ("local", "remote")
+        {path.name: path.read_bytes() for path in (tmp_path / side).glob("*/**/*.*")} for side in ("local", "remote")
     )
-    assert len(local) == 8
+    assert len(local) == 9
     assert served == local
 
 

@@ -63,7 +63,7 @@ def compare(
     from npuscope_cli.report.comparison import print_comparison
     from npuscope_cli.report.files import refuse_store_inside
     from npuscope_cli.report.unread import possibly_newer
-    from npuscope_cli.report.words import Words
+    from npuscope_report.words import Words
 
     if not baseline or (not candidate and None in (baseline_rank, candidate_rank)):
         raise typer.BadParameter("give two runs, or one with --baseline-rank and --candidate-rank")
@@ -72,7 +72,7 @@ def compare(
     paths = {name: Path(name) for name in names if "/" in name or Path(name).exists()}
     for path in paths.values():
         refuse_store_inside(path, data_dir, server)
-    words = Words(lang)
+    words = Words(lang.in_api)
     with open_mesh(data_dir, server, tuner, advisor, must_exist=len(paths) < len(set(names))) as mesh:
         ingested = {name: mesh.ingest(path) for name, path in paths.items()}
         before, after = (ingested[name].run if name in ingested else name for name in names)

@@ -2,6 +2,8 @@
 
 import enum
 import sys
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -42,19 +44,23 @@ def export(
     tuner: TunerOption = None,
 ) -> None:
     """Write msprof's query files, and the cluster_analysis_output folder that MindStudio Insight opens."""
-    from npuscope_cli.export.cluster_output import cluster_files
-    from npuscope_cli.export.folder import check_folder, replace_files
-    from npuscope_cli.export.queries import query_files
-    from npuscope_cli.export.source import Source
+    from npuscope.escaping import printable
+    from npuscope.v1.report_pb2 import ExportRunRequest
+    from npuscope_cli.export_folder import check_folder, replace_files
     from npuscope_cli.mesh import open_mesh
-    from npuscope_cli.views.calls import hardware
+    from npuscope_cli.views.hardware import hardware
 
     check_folder(out)
-    ratings = hardware(chip, nominal_bandwidths)
+    request = ExportRunRequest(
+        run=run,
+        step=step,
+        data_types=map(int, data_types or ()),
+        path_rank=path_rank,
+        hardware=hardware(chip, nominal_bandwidths),
+    )
     with open_mesh(data_dir, server, tuner, must_exist=True) as mesh:
-        source = Source(mesh.client, run, step, path_rank, ratings)
-        files = query_files(source, {int(data_type) for data_type in data_types or DataType}) | cluster_files(source)
-        source.check_unchanged()
+        *pieces, last = mesh.client.reports.ExportRun(request)
+    files = {path: b"".join(piece.data for piece in own) for path, own in groupby(pieces, attrgetter("path"))}
     for path in replace_files(out, files):
         print(path)
-    print(*source.notes(), _INSIGHT_NOTE, sep="\n", file=sys.stderr)
+    print(*map(printable, last.notes), _INSIGHT_NOTE, sep="\n", file=sys.stderr)

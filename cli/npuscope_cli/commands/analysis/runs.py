@@ -42,9 +42,10 @@ def show(
     server: ServerOption = None,
 ) -> None:
     """Describe a run's ranks and input problems."""
+    from npuscope.rpc.fields import field_or_none
     from npuscope.v1.parser_pb2 import GetRunRequest
     from npuscope_cli.mesh import open_mesh
-    from npuscope_cli.output import field_or_none, print_json, print_table
+    from npuscope_cli.output import print_json, print_table
 
     with open_mesh(data_dir, server, must_exist=True) as mesh:
         found = mesh.client.parser.GetRun(GetRunRequest(run=name))
@@ -82,8 +83,8 @@ def prune(
     """Free space in a local store. Without a limit, only what killed commands left behind goes."""
     from contextlib import closing
 
+    from npuscope.escaping import printable
     from npuscope_cli.mesh import open_store
-    from npuscope_cli.output import printable
     from npuscope_parser.receiving.cleaning import clean, expired_runs
     from npuscope_parser.receiving.settings import Retention
 

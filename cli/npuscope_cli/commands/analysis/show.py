@@ -73,8 +73,8 @@ def _view(rpc: str) -> Callable[[Callable[..., Fields]], None]:
 def _show(rpc: str, fields: Fields, shared: _Shared) -> None:
     from npuscope_cli.mesh import open_mesh
     from npuscope_cli.output import print_json
-    from npuscope_cli.views.calls import call, call_for_all
     from npuscope_cli.views.terminal import MOST_ROWS, print_view
+    from npuscope_report.calculators import call, call_for_all
 
     with open_mesh(shared.data_dir, shared.server, shared.tuner, must_exist=True) as mesh:
         if shared.as_json:
@@ -84,7 +84,7 @@ def _show(rpc: str, fields: Fields, shared: _Shared) -> None:
 
 
 def _hardware(chip: str, nominal_bandwidths: list[str] | None) -> Any:
-    from npuscope_cli.views.calls import hardware
+    from npuscope_cli.views.hardware import hardware
 
     return hardware(chip, nominal_bandwidths)
 

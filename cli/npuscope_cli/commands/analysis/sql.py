@@ -30,10 +30,11 @@ def sql(
 
     import duckdb
 
+    from npuscope.escaping import printable
     from npuscope.store.run_data import table_names
     from npuscope_cli.csv_output import with_plain_types, write_csv
     from npuscope_cli.mesh import open_store
-    from npuscope_cli.output import print_table, printable
+    from npuscope_cli.output import print_table
 
     with closing(open_store(data_dir, must_exist=True)) as store:
         lists_tables = "tables" in query.lower()

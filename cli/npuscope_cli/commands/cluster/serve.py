@@ -16,6 +16,10 @@ _PARSER: dict[str, Any] = {"rich_help_panel": "Parser"}
 _DELETES = _PARSER | {"deletes": True}
 
 
+def _address_option(description: str) -> Any:
+    return typer.Option(metavar="HOST:PORT", help=description, **_PARSER)
+
+
 @app.command()
 def serve(
     service: Annotated[Literal["parser", "tuner", "advisor", "all"], typer.Argument(help="all uses one port.")],
@@ -35,6 +39,8 @@ def serve(
     client_ca: options.ClientCaOption = None,
     tokens_file: options.TokensOption = None,
     insecure: options.InsecureOption = False,
+    tuner: Annotated[str | None, _address_option("Pass calls on to this tuner.")] = None,
+    advisor: Annotated[str | None, _address_option("Pass calls on to this advisor.")] = None,
     retain_for: Annotated[float | None, duration_option("Delete runs unchanged for this long.", **_DELETES)] = None,
     retain_size: Annotated[int | None, size_option("Delete the oldest runs beyond this size.", **_DELETES)] = None,
     abandon_after: Annotated[
@@ -75,5 +81,6 @@ def serve(
         ParserSettings(max_capture_size, max_queue, lease, clean_every, retention),
         read_thresholds(thresholds) if thresholds else None,
         job_metrics_every,
+        {"tuner": tuner, "advisor": advisor},
     ):
         wait_for_stop()

@@ -19,6 +19,7 @@ from npuscope.tables.job import GROUPS, RANKS
 from npuscope_parser.storing import scopes
 from npuscope_parser.storing.garbage import discard, discard_unused_captures
 from npuscope_parser.storing.grouping import Cluster, group_into_runs
+from npuscope_parser.storing.identity import inherited_uids
 from npuscope_parser.storing.members import Member
 
 _ranks, _groups = capture_rows[RANKS], capture_rows[GROUPS]
@@ -50,10 +51,10 @@ def place(
     connection: sa.Connection, scope: str, added: Sequence[Upload], removed_ids: Collection[int] = ()
 ) -> list[PlacedRun]:
     """The one way in which a scope's captures change. Returns the runs that were looked at, the newest first."""
-    removal = uploads.delete().where(uploads.c.id.in_(removed_ids)).returning(uploads.c.digest, uploads.c.run_id)
+    removal = uploads.delete().where(uploads.c.id.in_(removed_ids)).returning(uploads)
     removed = connection.execute(removal).all()
     _add_uploads(connection, scope, added)
-    placed = _regroup(connection, scope, {upload.run_id for upload in removed})
+    placed = _regroup(connection, scope, {upload.run_id for upload in removed}, removed)
     discard_unused_captures(connection, {upload.digest for upload in removed})
     return placed
 
@@ -68,7 +69,9 @@ def _add_uploads(connection: sa.Connection, scope: str, added: Sequence[Upload])
         connection.execute(uploads.insert(), [asdict(upload) | {"scope": scope} for upload in reversed(fresh.values())])
 
 
-def _regroup(connection: sa.Connection, scope: str, changed_run_ids: Collection[int]) -> list[PlacedRun]:
+def _regroup(
+    connection: sa.Connection, scope: str, changed_run_ids: Collection[int], removed: Sequence[sa.Row[Any]] = ()
+) -> list[PlacedRun]:
     """Groups the uploads that have no run, together with those of the runs that they could change."""
     in_question = sa.or_(_affected(connection, scope), runs.c.id.in_(changed_run_ids))
     affected = connection.execute(sa.select(runs).where(runs.c.scope == scope, in_question)).all()
@@ -76,6 +79,10 @@ def _regroup(connection: sa.Connection, scope: str, changed_run_ids: Collection[
     chosen = sa.and_(uploads.c.scope == scope, sa.or_(uploads.c.run_id.is_(None), uploads.c.run_id.in_(affected_ids)))
     rows = {row.id: row for row in _read_uploads(connection, chosen)}
     clusters = _group(connection, chosen, rows.values(), named=scopes.run_name(scope) is not None)
+    uids = inherited_uids(
+        affected, [*rows.values(), *removed], [[rows[m.upload_id] for m in c.members] for c in clusters]
+    )
+    uid_of = dict(zip(map(id, clusters), uids, strict=True))
 
     connection.execute(uploads.update().where(chosen).values(run_id=None))
     connection.execute(runs.delete().where(runs.c.id.in_(affected_ids)))
@@ -95,6 +102,7 @@ def _regroup(connection: sa.Connection, scope: str, changed_run_ids: Collection[
         names[id(cluster)] = free_name(connection, scopes.run_name(scope) or _default_name(cluster, rows))
         insertion = runs.insert().values(
             name=names[id(cluster)],
+            uid=uid_of[id(cluster)],
             scope=scope,
             revision=revision,
             merged_folder=earlier.merged_folder if earlier else None,

@@ -1,7 +1,7 @@
 import pytest
 
 from npuscope.errors import NotFoundError
-from npuscope_cli.output import field_or_none
+from npuscope.rpc.fields import field_or_none
 from tests.support.planted import MS, at
 from tests.support.tuner import skipped
 

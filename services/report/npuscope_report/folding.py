@@ -1,0 +1,51 @@
+"""Folds problems and skipped checks by kind, so that one mishap on 200 ranks takes one line."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from npuscope.runs.notes import NOTE_PREFIX, is_note
+from npuscope.v1.run_pb2 import Problem, Skipped
+from npuscope_report.words import Words
+
+_NUMBERS = re.compile(r"\d[\d,.]*")
+
+
+@dataclass(frozen=True)
+class Folded:
+    subject: str
+    text: str
+
+
+def fold_problems(problems: Iterable[Problem], words: Words, *, notes: bool, full: bool = False) -> list[Folded]:
+    """Either the notes or the damage. Problems are alike if their file names and messages differ only in numbers."""
+    kinds: dict[object, list[Problem]] = defaultdict(list)
+    for index, problem in enumerate(problems):
+        if is_note(problem) == notes:
+            file_name = PurePosixPath(problem.path).name if PurePosixPath(problem.path).suffix else ""
+            kinds[index if full else _NUMBERS.sub("", f"{file_name} {problem.message}")].append(problem)
+    return [_fold(alike, words) for alike in kinds.values()]
+
+
+def _fold(alike: list[Problem], words: Words) -> Folded:
+    first, *others = alike
+    text = first.message.removeprefix(NOTE_PREFIX)
+    ranks = [problem.rank for problem in others if problem.HasField("rank")]
+    if others and len(ranks) == len(others):
+        text += words("likewise_ranks", ranks=words.ranks(ranks))
+    elif others:
+        text += words("likewise_count", count=len(others))
+    return Folded(first.path, text)
+
+
+def fold_skipped(skipped: Iterable[Skipped], words: Words) -> list[Folded]:
+    """The checks that share a reason and ranks."""
+    kinds: dict[tuple[str, tuple[int, ...]], list[str]] = defaultdict(list)
+    for check in skipped:
+        kinds[check.reason, tuple(check.ranks)].append(check.name)
+    return [
+        Folded(", ".join(names) + (words("on_ranks", ranks=words.ranks(ranks)) if ranks else ""), reason)
+        for (reason, ranks), names in kinds.items()
+    ]
