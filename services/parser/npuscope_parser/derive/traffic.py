@@ -23,7 +23,15 @@ from npuscope_parser.columns import (
 )
 from npuscope_parser.readers.assembly import CaptureData
 
-_TRANSPORT_OF_LINK = {"HCCS": "HCCS", "HCCS_SW": "HCCS", "PCIE": "PCIE", "SIO": "SIO", "ON_CHIP": "LOCAL"}
+_TRANSPORT_OF_LINK = {
+    "HCCS": "HCCS",
+    "HCCS_SW": "HCCS",
+    "PCIE": "PCIE",
+    "SIO": "SIO",
+    "UB": "UB",
+    "UBoE": "UBOE",
+    "ON_CHIP": "LOCAL",
+}
 # Where a trace does not say which RDMA sends carry data, size does: a notify is four bytes.
 _RDMA_NOTIFY_BYTES = 4
 _CLOSING_TASKS_P2P = 2
@@ -53,7 +61,7 @@ def derive_traffic(data: CaptureData) -> None:
 
 
 def _sdma_transfers(tasks: pa.Table) -> pa.Table:
-    is_copy = one_of(tasks["name"], ["Memcpy", "Reduce_Inline"])
+    is_copy = one_of(tasks["name"], ["Memcpy", "Reduce_Inline", "Ub_Inline_Write", "Ub_Write_Or_Read"])
     copies = where(
         tasks.select([*_TRANSFER_COLUMNS, "link_type"]), is_copy & one_of(tasks["link_type"], _TRANSPORT_OF_LINK)
     )

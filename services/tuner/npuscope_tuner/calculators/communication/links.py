@@ -79,7 +79,7 @@ def list_links(run: RunData, request: ListLinksRequest) -> ListLinksResponse:
             for row in rows
         ],
         next_page_token=token,
-        skipped=scope.skipped + skipped_unless(able, run.ranks, "links", NO_TRAFFIC),
+        skipped=scope.skipped + ratings.skipped + skipped_unless(able, run.ranks, "links", NO_TRAFFIC),
     )
 
 

@@ -81,6 +81,7 @@ def list_communication(run: RunData, request: api.ListCommunicationRequest) -> a
         next_page_token=token,
         skipped=[
             *scope.skipped,
+            *ratings.skipped,
             *skipped_unless(run.ranks_with(COMM_OPS), ranks, "communication", NO_OPS),
             *skipped_unless(with_sizes, ranks, "traffic", NO_TRAFFIC),
             *skipped_unless([*with_tasks, *set(ranks) - with_sizes], ranks, "all-planes", _ONE_PLANE),

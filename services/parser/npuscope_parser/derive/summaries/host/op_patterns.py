@@ -23,7 +23,7 @@ from npuscope_parser.readers.assembly import CaptureData
 _PATTERNS = {
     "attention": "matmul (add|mul|div){0,2} (masked_fill|add)? softmax dropout? matmul",
     "rms_norm": "pow? mean add? rsqrt mul{1,2}",
-    "rotary": "(chunk|slice){1,2} neg cat mul{0,2} add",
+    "rotary": "(chunk|slice){1,2} neg cat mul{0,2} add|mul neg cat mul add",
     "swiglu": "(chunk|slice){1,2} (silu mul|sigmoid mul mul)",
     "geglu": "(chunk|slice){1,2} gelu mul",
     "masked_softmax": "mul? masked_fill softmax|mul add softmax",
@@ -50,15 +50,21 @@ _ANY_PATTERN = re.compile(
         for name, ops in _PATTERNS.items()
     )
 )
+_CANN_CALL = "AscendCL@aclnn"
+_OP_OF_CALL = {"PowTensorScalar": "pow", "Adds": "add", "Muls": "mul", "Divs": "div"}
 # Casts and views that models put between the ops of a pattern.
-_TRANSPARENT = r"^aten::(to|type_as|unsqueeze|expand|empty|detach|result_type)$"
+_TRANSPARENT = r"^aten::(to|type_as|unsqueeze|expand|empty|detach|result_type)$|@aclnn(Cast|\w+GetWorkspaceSize)$"
 # Ops further apart than this are not one expression.
 _LONGEST_GAP_NS = 5_000_000
 _MATRIX_CORES = ("AI_CORE", "MIX_AIC")
 
 
 def build(data: CaptureData, activity: Activity | None) -> pa.Table:
-    ops = outermost(spans_named(data, "^(aten|npu|c10d)::", "input_shapes"))
+    # Without the framework's ops, CANN's calls show the same sequences, less the views.
+    spans = spans_named(data, "^(aten|npu|c10d)::", "input_shapes") or spans_named(
+        data, f"^{_CANN_CALL}", "input_shapes"
+    )
+    ops = outermost(spans)
     ops = where(ops, ~matches(ops["name"], _TRANSPARENT))
     starts, ends = bounds(ops)
     found = [(match.lastgroup, *match.span()) for match in _ANY_PATTERN.finditer(_as_letters(ops))]
@@ -99,6 +105,9 @@ def _as_letters(ops: pa.Table) -> str:
 def _letter(name: str) -> str:
     """An in-place op counts as the plain one, unless a pattern names it."""
     op = name.removeprefix("aten::")
+    if name.startswith(_CANN_CALL):
+        call = name.removeprefix(_CANN_CALL)
+        op = _OP_OF_CALL.get(call, call.lower())
     return _LETTERS.get(op) or _LETTERS.get(op.rstrip("_"), _OTHER_OP)
 
 
