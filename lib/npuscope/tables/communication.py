@@ -6,7 +6,7 @@ _GROUP = Column("group_key", TEXT, "The communication group.")
 _OP = Column("op_index", INTEGER, "The op's place among this rank's ops, by start, from 0.")
 _LOCAL = Column("local_rank", INTEGER, "This rank's place in the group.")
 _PEER = Column("peer", INTEGER, "The other end's place in the group.")
-_TRANSPORT = Column("transport", TEXT, "HCCS, PCIE, SIO, RDMA, or LOCAL for a copy within the chip.")
+_TRANSPORT = Column("transport", TEXT, "HCCS, PCIE, SIO, RDMA, UB, UBOE, or LOCAL for a copy within the chip.")
 _SIZE = Column("size_bytes", INTEGER, "Bytes moved.")
 
 COMM_OPS = Table(
@@ -18,8 +18,8 @@ COMM_OPS = Table(
         RANK,
         STEP,
         _OP,
-        Column("name", TEXT, "The same on each member of a collective."),
-        Column("op_type", TEXT, "allReduce, allGather, send, receive, batchSendRecv and so on."),
+        Column("name", TEXT, "The profiler numbers a group's ops from the start of each rank's capture."),
+        Column("op_type", TEXT, "allReduce, send and so on; for a fused kernel, moeDispatch and the like."),
         _GROUP,
         Column("is_p2p", FLAG, "Whether it is a send, a receive or a batch of them."),
         Column("peer", INTEGER, "The one other rank of a point-to-point op, group-local, where known."),
@@ -36,8 +36,8 @@ COMM_OPS = Table(
         Column("overlapped_ns", INTEGER, "Compute while the op ran."),
         Column("compute_before_ns", INTEGER, "Compute."),
         Column("idle_before_ns", INTEGER, "Neither compute nor communication."),
-        Column("dataloader_before_ns", INTEGER, "The part of that idle time during data fetches."),
-        Column("gc_before_ns", INTEGER, "The part of it during garbage collection."),
+        Column("dataloader_before_ns", INTEGER, "Time without compute during data fetches."),
+        Column("gc_before_ns", INTEGER, "Time without compute during garbage collection."),
     ),
 )
 

@@ -1,16 +1,20 @@
 """What ran on the device, apart from communication."""
 
+from npuscope.tables.kernel_kinds import FUSED_COLLECTIVE
 from npuscope.tables.schema import DURATION, FLAG, INTEGER, LABEL, RANK, REAL, START, STEP, TEXT, Column, Home, Table
 
 # Kernels that carry out a collective, and so are neither compute nor an op of their own.
 COMMUNICATION_KERNEL = "(Aicpu|Aiv)Kernel$"
-# The same as a condition in SQL, on a table of kernels.
-IS_COMPUTE = f"NOT regexp_matches(coalesce(name, ''), '{COMMUNICATION_KERNEL}')"
+# In SQL on a table of kernels: neither such a kernel, nor one that is fused with a collective.
+IS_COMPUTE = (
+    f"NOT (regexp_matches(coalesce(name, ''), '{COMMUNICATION_KERNEL}')"
+    f" OR regexp_matches(coalesce(op_type, name, ''), '{FUSED_COLLECTIVE}'))"
+)
 
 _STREAM = Column("stream", INTEGER, "Device stream.")
 KERNEL_IDENTITY = (
     Column("name", TEXT, "Kernel name."),
-    Column("op_type", TEXT, "Operator type, such as MatMulV2; null at Level0."),
+    Column("op_type", TEXT, "Operator type, such as MatMulV2; at Level0 from the name, where evident."),
     Column("core", TEXT, "AI_CORE, AI_VECTOR_CORE, MIX_AIC, MIX_AIV, AI_CPU or DSA_SQE."),
     Column("op_state", TEXT, "static or dynamic."),
     Column("block_count", INTEGER, "Blocks on the main core type."),
@@ -42,7 +46,7 @@ PIPE_RATIOS = (
 KERNELS = Table(
     "kernels",
     Home.EVENTS,
-    "Compute kernels, in order of start. Communication is in `comm_ops`.",
+    "Kernels, in order of start. Communication is in `comm_ops`, and a kernel that is fused with a collective in both.",
     (RANK, STEP, START, DURATION, _STREAM, *KERNEL_IDENTITY, *CORE_TIMES, *PIPE_RATIOS),
 )
 

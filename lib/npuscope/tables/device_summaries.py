@@ -2,6 +2,8 @@
 
 from npuscope.tables.schema import FLAG, INTEGER, RANK, STEP, TEXT, Column, Home, Table
 
+LONG_GAP_NS = 5_000_000
+
 IDLE_GAPS = Table(
     "idle_gaps",
     Home.COMPACT,
@@ -18,6 +20,13 @@ IDLE_GAPS = Table(
         Column("name", TEXT, "For a capture's longest gaps, the innermost host call that covers most of the gap."),
         Column("host_start_ns", INTEGER, "Start of that call, which finds its stack."),
     ),
+)
+
+QUEUED_GAPS = Table(
+    "queued_gaps",
+    Home.COMPACT,
+    "Those of a step's short gaps in `idle_gaps` that are not the host's doing, as the next kernel was already queued.",
+    (RANK, STEP, Column("gap_count", INTEGER, "Such gaps."), Column("total_ns", INTEGER, "Their summed duration.")),
 )
 
 KERNEL_CHAINS = Table(

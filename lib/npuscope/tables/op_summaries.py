@@ -1,4 +1,4 @@
-"""What each communication op's HCCL tasks add up to, so that no query across ranks has to read the tasks."""
+"""What the events in and around each communication op add up to, so that no query across ranks has to read them."""
 
 from npuscope.tables.schema import INTEGER, RANK, TEXT, Column, Home, Table
 
@@ -28,9 +28,30 @@ OP_LINKS = Table(
         RANK,
         _OP,
         Column("peer", INTEGER, "The other end's place in the group."),
-        Column("transport", TEXT, "HCCS, PCIE, SIO, RDMA, or LOCAL for a copy within the chip."),
+        Column("transport", TEXT, "HCCS, PCIE, SIO, RDMA, UB, UBOE, or LOCAL for a copy within the chip."),
         Column("packet_bytes", INTEGER, "Size of one transfer."),
         Column("packet_count", INTEGER, "Transfers of that size."),
         Column("duration_ns", INTEGER, "Their summed duration."),
+    ),
+)
+
+OP_CONTEXT = Table(
+    "op_context",
+    Home.COMPACT,
+    "What the device and the host did around each op. `*_before_ns` cover the time since the previous op started, and "
+    "`*_during_ns` the op itself. A rank without a whole kernel timeline has no row.",
+    (
+        RANK,
+        _OP,
+        Column("gap_before_end_ns", INTEGER, "How long no kernel had computed when the op ended."),
+        Column("gap_after_end_ns", INTEGER, "From the op's end until one computed again; null if none did."),
+        Column("attention_before_ns", INTEGER, "Compute in attention kernels."),
+        Column("attention_during_ns", INTEGER, "Compute in attention kernels."),
+        Column("expert_before_ns", INTEGER, "Compute in the experts' grouped matrix products."),
+        Column("expert_during_ns", INTEGER, "Compute in the experts' grouped matrix products."),
+        Column("dataloader_during_ns", INTEGER, "Time without compute during data fetches."),
+        Column("gc_during_ns", INTEGER, "Time without compute during garbage collection."),
+        Column("queued_ns", INTEGER, "From the op's launch on the host to its start; null if no launch was recorded."),
+        Column("launching_ns", INTEGER, "The host's time up to that launch, without its waits for the device."),
     ),
 )

@@ -151,7 +151,8 @@ def test_the_blocking_read_of_text_level2_is_a_symptom(load, data):
     assert item.figures["blocked_ns"] == pytest.approx(86 * MS, rel=0.01)
     assert item.evidence[0].location.endswith("imagenet_script/main.py:485 in __str__")
     assert next(iter(found)) == ("host-bound", "default")
-    assert found["host-bound", "default"].recoverable_ns == pytest.approx(25.033 * MS, rel=0.01)
+    # Of the export's 25.033 ms of free time, 4.1 ms lie before kernels that the second thread had launched already.
+    assert found["host-bound", "default"].recoverable_ns == pytest.approx((25.033 - 4.1) * MS, rel=0.01)
 
 
 def test_the_pipeline_has_wide_kernels_and_no_overlap_but_sound_memory_and_links(load, data):

@@ -14,6 +14,11 @@ ON around.rank = own.rank AND around.step = own.step AND around.total_ns > own.t
     AND around.host_start_ns <= own.host_start_ns
     AND around.host_start_ns + around.longest_ns >= own.host_start_ns + own.longest_ns
 """
+_LAUNCH_GAPS = """
+SELECT rank, step, idle.gap_count - coalesce(queued.gap_count, 0) AS call_count,
+    idle.total_ns - coalesce(queued.total_ns, 0) AS total_ns
+FROM idle_gaps idle LEFT JOIN queued_gaps queued USING (rank, step) WHERE NOT is_long AND NOT is_lead_in
+"""
 
 
 def host_calls(run: RunData, pattern: str) -> Rows:
@@ -38,3 +43,8 @@ def short_gaps(run: RunData) -> Rows:
     """Idle time between a step's kernels, in gaps of under 5 ms."""
     gaps = run.derived(idle_gaps)
     return gaps.where((gaps["is_long"] == 0) & (gaps["is_lead_in"] == 0))
+
+
+def launch_gaps(run: RunData) -> Rows:
+    """The short gaps in which the device waited for a launch: the next kernel was not queued yet."""
+    return Rows.query(run, _LAUNCH_GAPS)

@@ -8,8 +8,10 @@ import pyarrow.compute as pc
 from npuscope.intervals import Intervals
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import COMMUNICATION_KERNEL, KERNELS
+from npuscope.tables.kernel_kinds import FUSED_COLLECTIVE
 from npuscope.tables.steps import STEPS
 from npuscope_parser.columns import matches, union, where
+from npuscope_parser.derive.fused_collectives import is_of_kind
 from npuscope_parser.readers.assembly import CaptureData
 
 # How far the kernels may fall short of the export's own compute time before they count as incomplete.
@@ -20,7 +22,7 @@ _MISSING_COMPUTE_RATIO = 0.02
 class Activity:
     # When the first step began on the host, or else on the device.
     start_ns: int
-    # The step, start and duration of the kernels that compute.
+    # The step, start, duration, name and type of the kernels that compute.
     kernels: pa.Table
     computing: Intervals
     communicating: Intervals
@@ -31,19 +33,21 @@ class Activity:
 def trace_activity(data: CaptureData) -> Activity | None:
     """None without a whole timeline, as missing kernels would pass for idle time."""
     kernels, ops, steps = data.get(KERNELS), data.get(COMM_OPS), data.get(STEPS)
-    kernels = where(
-        kernels.select(["step", "start_ns", "duration_ns"]), ~matches(kernels["name"], COMMUNICATION_KERNEL)
-    )
+    kernels = kernels.select(["step", "start_ns", "duration_ns", "name", "op_type"])
+    kernels = where(kernels, ~matches(kernels["name"], COMMUNICATION_KERNEL))
     if KERNELS not in data.tables or kernels["start_ns"].null_count or ops["start_ns"].null_count:
         return None
-    computing, communicating = union(kernels), union(ops)
+    # An export counts the kernels that are fused with a collective as compute.
+    listed, is_fused = union(kernels), is_of_kind(kernels, FUSED_COLLECTIVE)
+    kernels = where(kernels, ~is_fused)
+    computing, communicating = union(kernels) if is_fused.any() else listed, union(ops)
     stated_ns = pc.sum(steps["computing_ns"]).as_py() or 0
     if data.has_holes and not stated_ns:
         data.problems.append(("", "lacks some of its device's work, so its compute and idle times are unknown"))
         return None
-    if computing.total < stated_ns * (1 - _MISSING_COMPUTE_RATIO):
+    if listed.total < stated_ns * (1 - _MISSING_COMPUTE_RATIO):
         message = (
-            f"lists kernels for only {computing.total / stated_ns:.0%} of this rank's compute time; "
+            f"lists kernels for only {listed.total / stated_ns:.0%} of this rank's compute time; "
             "kernel totals are too low, and idle time cannot be placed"
         )
         data.problems.append((data.sources.get(KERNELS, ""), message))

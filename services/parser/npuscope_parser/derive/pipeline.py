@@ -12,6 +12,7 @@ from npuscope_parser.columns import as_array, by_start, extremes
 from npuscope_parser.derive import summaries
 from npuscope_parser.derive.activity import trace_activity
 from npuscope_parser.derive.comm_ops import complete_comm_ops, name_comm_ops
+from npuscope_parser.derive.fused_collectives import add_fused_collectives
 from npuscope_parser.derive.stalls import find_stalls, time_op_lead_ups
 from npuscope_parser.derive.step_numbers import number_steps
 from npuscope_parser.derive.step_times import time_steps
@@ -45,7 +46,7 @@ def _stages(data: CaptureData) -> Iterator[None]:
     if HOST_SPANS in data.tables:
         # Its labels are searched a dozen times, and each search would join their dictionaries.
         data.update(HOST_SPANS, **{name: as_array(data.tables[HOST_SPANS][name]) for name in ("kind", "name")})
-    for stage in (complete_comm_ops, number_steps, name_comm_ops, derive_traffic):
+    for stage in (add_fused_collectives, complete_comm_ops, number_steps, name_comm_ops, derive_traffic):
         stage(data)
         yield
     activity = trace_activity(data)

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from npuscope.intervals import Intervals
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.host import HOST_SPANS, STALLS
 from npuscope.tables.steps import STEPS
@@ -57,8 +58,13 @@ def time_op_lead_ups(data: CaptureData, activity: Activity | None) -> None:
         "idle_before_ns": activity.idle.covered(previous, starts),
     }
     if STALLS in data.tables:
-        stalls = data.tables[STALLS]
-        fetching, collecting = (union(where(stalls, one_of(stalls["kind"], [kind]))) for kind in ("dataloader", "gc"))
-        columns["gc_before_ns"] = (collecting & activity.idle).covered(previous, starts)
-        columns["dataloader_before_ns"] = ((fetching - collecting) & activity.idle).covered(previous, starts)
+        for name, stalled in stalls_without_compute(data, activity).items():
+            columns[f"{name}_before_ns"] = stalled.covered(previous, starts)
     data.update(COMM_OPS, **columns)
+
+
+def stalls_without_compute(data: CaptureData, activity: Activity) -> dict[str, Intervals]:
+    """By kind of stall. A collection inside a fetch counts as a collection."""
+    stalls = data.tables[STALLS]
+    fetching, collecting = (union(where(stalls, one_of(stalls["kind"], [kind]))) for kind in ("dataloader", "gc"))
+    return {"dataloader": fetching - collecting - activity.computing, "gc": collecting - activity.computing}

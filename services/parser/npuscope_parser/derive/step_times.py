@@ -5,10 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.tables.communication import COMM_OPS
+from npuscope.tables.kernel_kinds import FUSED_COLLECTIVES
 from npuscope.tables.steps import STEPS
-from npuscope_parser.columns import bounds, to_numpy, union, with_known
+from npuscope_parser.columns import bounds, one_of, to_numpy, union, with_known
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.readers.assembly import CaptureData
+
+_SPLIT = ("computing_ns", "communication_ns", "exposed_communication_ns", "free_ns")
 
 
 def time_steps(data: CaptureData, activity: Activity | None) -> None:
@@ -16,7 +19,7 @@ def time_steps(data: CaptureData, activity: Activity | None) -> None:
         return
     ops = data.get(COMM_OPS).select(["step", "start_ns", "duration_ns"])
     if activity:
-        events = pa.concat_tables([activity.kernels, ops])
+        events = pa.concat_tables([activity.kernels.select(ops.column_names), ops])
         data.fill_in(STEPS, _spans(with_known(events, "step")))
     steps = data.tables[STEPS]
     steps = with_known(steps, "start_ns")
@@ -33,6 +36,9 @@ def time_steps(data: CaptureData, activity: Activity | None) -> None:
             "exposed_communication_ns": busy - computing,
             "free_ns": ends - starts - busy,
         }
+        if one_of(data.get(COMM_OPS)["op_type"], FUSED_COLLECTIVES).any():
+            # The export took their waiting for compute.
+            data.update(STEPS, **{name: pa.nulls(len(data.tables[STEPS]), pa.int64()) for name in _SPLIT})
     data.fill_in(STEPS, STEPS.of(times))
 
 

@@ -3,8 +3,8 @@ thresholds:
 en:
   title: The host cannot keep the device busy
   explanation: >-
-    Fires when gaps of under 5 ms between kernels take much of a step. The saving is their sum, an upper bound that the
-    other dispatch and fusion rules each claim a part of.
+    Fires when gaps of under 5 ms between kernels take much of a step. A gap before a kernel that was already queued
+    does not count. The saving is their sum, an upper bound that the other dispatch and fusion rules each claim a part of.
   thresholds:
     step_ratio: Share of a step that short gaps may take.
   summaries:
@@ -19,7 +19,7 @@ en:
     ascend_shape_cache: Set HOST_CACHE_CAPACITY=20 to cache the launch data of frequent dynamic shapes.
 zh:
   title: 主机下发跟不上设备
-  explanation: kernel 之间短于 5 ms 的空闲占 step 较多时触发。可节省的时间是其总和，这是上限，其他下发类和融合类规则的收益都包含在内。
+  explanation: kernel 之间短于 5 ms 的空闲占 step 较多时触发；下一个 kernel 已在队列中的空闲不计在内。可节省的时间是其总和，这是上限，其他下发类和融合类规则的收益都包含在内。
   thresholds:
     step_ratio: 短空闲占 step 的比例上限。
   summaries:

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from npuscope.intervals import Times
 from npuscope.tables.device import KERNELS
-from npuscope.tables.device_summaries import IDLE_GAPS
+from npuscope.tables.device_summaries import IDLE_GAPS, LONG_GAP_NS
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.steps import STEPS
 from npuscope_parser.columns import bounds, matches, take, take_or_null, to_numpy, where
@@ -15,7 +15,6 @@ from npuscope_parser.derive.summaries._timeline import timed_steps, unexplained_
 from npuscope_parser.derive.summary import Summary
 from npuscope_parser.readers.assembly import CaptureData
 
-_LONG_GAP_NS = 5_000_000
 _NAMED_GAP_COUNT = 20
 # A call that is this many times longer than a gap, such as the training loop, says nothing about it.
 _WIDEST_CALL_FACTOR = 3
@@ -33,7 +32,7 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
         return IDLE_GAPS.of_rows([{"step": steps["step"][0].as_py(), **nothing}])
     step_rows = np.searchsorted(np.maximum.accumulate(step_ends), starts, side="right")
     durations, is_lead_in = ends - starts, starts < step_starts[step_rows]
-    is_long = durations >= _LONG_GAP_NS
+    is_long = durations >= LONG_GAP_NS
     gaps = Buckets([step_rows, is_lead_in.astype(np.int64), np.cumsum(is_long) * is_long], durations)
     rows = gaps.longest_rows
     calls = _covering_calls(data.get(HOST_SPANS), starts[rows], ends[rows])
@@ -53,7 +52,7 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
 def _covering_calls(spans: pa.Table, starts: Times, ends: Times) -> pa.Table:
     """One row per gap, all null where it has no call."""
     spans = spans.select(["name", "start_ns", "duration_ns"])
-    spans = where(spans, to_numpy(spans["duration_ns"]) >= _LONG_GAP_NS // 2)
+    spans = where(spans, to_numpy(spans["duration_ns"]) >= LONG_GAP_NS // 2)
     spans = where(spans, ~matches(spans["name"], "^(ProfilerStep#|Runtime@)"))
     span_starts, span_ends = bounds(spans)
     lengths, durations = span_ends - span_starts, ends - starts
@@ -61,7 +60,7 @@ def _covering_calls(spans: pa.Table, starts: Times, ends: Times) -> pa.Table:
     for gap in np.argsort(-durations, kind="stable")[:_NAMED_GAP_COUNT]:
         covered = np.minimum(span_ends, ends[gap]) - np.maximum(span_starts, starts[gap])
         fitting = np.flatnonzero((2 * covered >= durations[gap]) & (lengths <= _WIDEST_CALL_FACTOR * durations[gap]))
-        if len(fitting) and durations[gap] >= _LONG_GAP_NS:
+        if len(fitting) and durations[gap] >= LONG_GAP_NS:
             found[gap] = fitting[np.argmin(lengths[fitting])]
     return take_or_null(spans, found)
 
