@@ -122,12 +122,6 @@ def whole_diagnosis(run):
     return diagnosis
 
 
-def score_run(job, run):
-    from tests.support import scoring
-
-    return scoring.score_run(job, run)
-
-
 def diagnose_captures(timeline, folder):
     write_text(timeline, folder / "job")
     with closing(Store(StoreSettings(folder / "store"))) as store:

@@ -9,7 +9,7 @@ Values = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 # Turns a median absolute deviation into a normal distribution's standard deviation.
-_MAD_TO_SIGMA = 1.4826
+MAD_TO_SIGMA = 1.4826
 
 
 def group_ids(*keys: Ids | Flags) -> Ids:
@@ -100,9 +100,20 @@ def lower_median(values: Values) -> float:
 
 def robust_sigma(values: Values) -> float:
     """The spread of the bulk of the values, which a few outliers do not widen."""
-    return float(np.nan_to_num(_MAD_TO_SIGMA * lower_median(np.abs(values - lower_median(values)))))
+    return float(np.nan_to_num(MAD_TO_SIGMA * lower_median(np.abs(values - lower_median(values)))))
 
 
 def ratio(numerator: Values, denominator: Values, otherwise: float = 0.0) -> Values:
     result = np.full(np.broadcast_shapes(numerator.shape, denominator.shape), otherwise, np.float64)
     return np.asarray(np.divide(numerator, denominator, out=result, where=denominator > 0))
+
+
+def rows_by_group(groups: Ids, count: int) -> list[Ids]:
+    """Each group's rows, in order. A row of group -1 is in none."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.searchsorted(groups[order], np.arange(count)))[1:]
+
+
+def row_means(grid: Values) -> Values:
+    """NaN is skipped, and is the mean of nothing."""
+    return ratio(np.nansum(grid, axis=1), 1.0 * (~np.isnan(grid)).sum(axis=1), np.nan)

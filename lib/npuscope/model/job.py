@@ -1,18 +1,22 @@
-"""All that the diagnosis knows of a job."""
+"""The whole model of a job, and how it is built."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from npuscope.model.arrays import Ids, Values, group_max, group_mean, group_median, group_sum
-from npuscope.model.barriers import Barriers, find_barriers
+from npuscope.model.collectives.fused import assign_fused_groups
 from npuscope.model.collectives.instances import Instances, find_instances
-from npuscope.model.collectives.ops import Ops, load_ops
-from npuscope.model.timeline import FINISH, Timeline, build_timeline
-from npuscope.model.topology.peers import Peers, find_peers
-from npuscope.model.unprofiled import UnprofiledRanks, find_unprofiled
+from npuscope.model.collectives.ops import Members, Ops, load_ops
+from npuscope.model.collectives.window import in_common_window, steps_agree
+from npuscope.model.timeline.barriers import Barriers, find_barriers
+from npuscope.model.timeline.events import FINISH, Timeline, build_timeline
+from npuscope.model.timeline.launches import Launches, find_launches
+from npuscope.model.timeline.overlap import Overlap, find_overlap
+from npuscope.model.topology.peers import Peers, find_peers, marks_steps
+from npuscope.model.unprofiled.lateness import UnprofiledRanks, find_unprofiled
 from npuscope.store.run_data import RunData
 
 _MOST_UNPAIRED_RATIO = 0.1
@@ -22,21 +26,36 @@ _MOST_UNPAIRED_RATIO = 0.1
 class Job:
     run: RunData
     steps: Sequence[int]
+    # Whether the captures mark steps, and number them alike.
+    has_steps: bool
+    # The share of the captured ops that lie in the window which all ranks captured, and so are in `ops`.
+    window_ratio: float
     ops: Ops
     peers: Peers
     instances: Instances
+    overlap: Overlap
     timeline: Timeline
     barriers: Barriers
+    launches: Launches
     unprofiled: UnprofiledRanks
+
+    @property
+    def members(self) -> Members:
+        return self.ops.members
+
+    @cached_property
+    def step_count(self) -> float:
+        """A capture without step markers counts as one step."""
+        return len(self.steps) * self.window_ratio if marks_steps(self.run) else 1
 
     @cached_property
     def duration(self) -> float:
         """From the first rank's beginning to the last one's finish."""
-        return float((self.ops.finish + self.instances.shift).max())
+        return float(self.instances.clocks.aligned(np.arange(len(self.members)), self.members.finish).max())
 
     @cached_property
     def all_arrived(self) -> Values:
-        """Per instance."""
+        """Per instance: when its last member arrived, profiled or not."""
         unprofiled = group_max(self.unprofiled.instance, self.unprofiled.arrival, self.instances.count)
         return np.maximum(self.instances.last_start, unprofiled)
 
@@ -48,7 +67,7 @@ class Job:
 
     @cached_property
     def transfer(self) -> Values:
-        """Per op: the rest of it."""
+        """Per op: the part of it after the last member arrived."""
         return self.ops.duration - self.wait
 
     @cached_property
@@ -69,7 +88,7 @@ class Job:
 
     def per_iteration(self, segments: Values) -> Values:
         """Sums a value per event into a grid of members by iterations. Time after a rank's last op is left out."""
-        shape = len(self.ops.ranks), self.peers.iteration_count
+        shape = len(self.ops.members), self.peers.iteration_count
         starts = self._cell_starts
         sums = np.add.reduceat(segments, starts)
         counts = self.timeline.event_type[starts] != FINISH
@@ -80,31 +99,57 @@ class Job:
         """The events that begin a run of one cell, and each finish."""
         return np.flatnonzero((np.diff(self.cell, prepend=-1) != 0) | (self.timeline.event_type == FINISH))
 
+    def norm(self, grid: Values, pool: Ids) -> Values:
+        """For each cell of a grid, the median in its column of the members that share its member's `pool`."""
+        pooled = _pooled_cells(grid, pool)
+        return group_median(pooled.ravel(), grid.ravel())[pooled]
+
+    def mean(self, grid: Values, pool: Ids) -> Values:
+        pooled = _pooled_cells(grid, pool)
+        return group_mean(pooled.ravel(), grid.ravel())[pooled]
+
     def stage_norm(self, grid: Values) -> Values:
-        """For each cell of a grid, the median of its stage in its iteration."""
-        return group_median(self._stage_iteration.ravel(), grid.ravel())[self._stage_iteration]
+        return self.norm(grid, self.peers.stage)
 
     def stage_mean(self, grid: Values) -> Values:
-        return group_mean(self._stage_iteration.ravel(), grid.ravel())[self._stage_iteration]
-
-    @cached_property
-    def _stage_iteration(self) -> Ids:
-        return self.peers.stage[:, None] * self.peers.iteration_count + np.arange(self.peers.iteration_count)
+        return self.mean(grid, self.peers.stage)
 
     def share_out(self, segments: Values, shares: Values) -> Values:
         """Per event: the share of each segment that a grid gives for its cell."""
         return np.where(self.timeline.event_type == FINISH, 0, segments * np.nan_to_num(shares).ravel()[self.cell])
 
     def per_step(self, total: float) -> int:
-        return round(total / len(self.steps))
+        return round(total / self.step_count)
+
+
+def _pooled_cells(grid: Values, pool: Ids) -> Ids:
+    return pool[:, None] * grid.shape[1] + np.arange(grid.shape[1])
 
 
 def model_job(run: RunData, steps: Sequence[int]) -> Job | None:
     """None without communication ops."""
-    if not (ops := load_ops(run, steps)):
+    if not (captured := load_ops(run, steps)):
         return None
-    peers, instances = find_peers(run, ops), find_instances(ops)
-    timeline, barriers = find_barriers(build_timeline(ops, peers), instances, peers)
+    ops = captured = assign_fused_groups(run, captured)
+    instances = find_instances(ops)
+    has_steps = marks_steps(run) and steps_agree(ops, instances.instance)
+    if not has_steps and not (inside := in_common_window(ops, instances)).all():
+        ops = replace(ops.only(inside), step=np.zeros(inside.sum(), np.int64))
+        instances = find_instances(ops)
+    peers = find_peers(run, ops, has_steps=has_steps)
+    overlap = find_overlap(ops, peers)
+    timeline, barriers = find_barriers(build_timeline(ops, overlap), overlap, instances, peers)
     return Job(
-        run, steps, ops, peers, instances, timeline, barriers, find_unprofiled(run, ops, instances, timeline, peers)
+        run=run,
+        steps=steps,
+        has_steps=has_steps,
+        window_ratio=len(ops) / len(captured),
+        ops=ops,
+        peers=peers,
+        instances=instances,
+        overlap=overlap,
+        timeline=timeline,
+        barriers=barriers,
+        launches=find_launches(ops, timeline),
+        unprofiled=find_unprofiled(run, ops, instances, overlap, timeline, peers),
     )

@@ -33,12 +33,13 @@ _SLOW_LINKS = f"""{_SIZED}, spreads AS (
 ), compared AS (
     SELECT rank, peer_rank, group_key, transport, sum(size_bytes)::BIGINT AS size_bytes,
         sum(duration_ns)::BIGINT AS duration_ns, sum(size_bytes / usual_speed)::BIGINT AS usual_duration_ns,
-        max(CASE WHEN like_count >= $least_like_count THEN deviation / usual_speed ELSE 0 END) AS deviation_ratio
+        max(CASE WHEN like_count >= $least_like_count THEN deviation / usual_speed ELSE 0 END) AS deviation_ratio,
+        if(max(size_class) < log(4, $small_bytes), least($speed_ratio, $small_speed_ratio), $speed_ratio) AS speed_ratio
     FROM (SELECT *, count(*) OVER (PARTITION BY transport, op_type, size_class) AS like_count FROM sized)
     JOIN usual USING (transport, op_type, size_class) GROUP BY ALL
 )
-SELECT * EXCLUDE (deviation_ratio) FROM compared
-WHERE usual_duration_ns < least($speed_ratio, 1 - $deviations * deviation_ratio) * duration_ns
+SELECT * EXCLUDE (deviation_ratio, speed_ratio) FROM compared
+WHERE usual_duration_ns < least(speed_ratio, 1 - $deviations * deviation_ratio) * duration_ns
 ORDER BY duration_ns - usual_duration_ns DESC, rank, peer_rank, group_key
 """
 _LONE_LINKS = f"""{_SIZED}, lone AS (
@@ -47,8 +48,27 @@ _LONE_LINKS = f"""{_SIZED}, lone AS (
 )
 SELECT rank, peer_rank, sum(duration_ns)::BIGINT AS duration_ns FROM lone GROUP BY ALL
 """
+# Per rank, group and transport: how much longer its worst op in twelve take than at the median op's speed.
+_WORST_OPS = """
+WITH sized AS (
+    SELECT rank, group_key, transport, op_index, sum(packet_bytes * packet_count) AS moved_bytes,
+        sum(comm_sizes.duration_ns) AS transit_ns
+    FROM comm_sizes JOIN comm_ops USING (rank, op_index)
+    WHERE rank IN (SELECT unnest($ranks)) AND step IN (SELECT unnest($steps))
+    GROUP BY ALL HAVING moved_bytes >= $least_bytes
+), usual AS (
+    SELECT rank, group_key, transport, median(transit_ns / moved_bytes) AS ns_per_byte
+    FROM sized GROUP BY ALL HAVING count(*) >= $least_op_count
+)
+SELECT rank, group_key, transport,
+    list_sum(list_sort(list(transit_ns - moved_bytes * ns_per_byte), 'DESC')[:1 + count(*) // 12]) AS excess_ns
+FROM sized JOIN usual USING (rank, group_key, transport) GROUP BY ALL
+"""
+# Among this many ops or more, the worst are mishaps, not a slow link, if they hold this share of its excess time.
+_LEAST_OP_COUNT = 3
+_ONE_OP_RATIO = 0.6
 # Smaller messages measure latency, and larger ones all run at the link's full speed.
-_SIZES = {"least_bytes": 256 * 1024, "saturating_bytes": 16 * 1024 * 1024}
+_SIZES = {"least_bytes": 4 * 1024, "saturating_bytes": 16 * 1024 * 1024}
 _LIMITS = {
     **_SIZES,
     # Where there are enough peer links to know their scatter, a slow one must stand this many deviations out.
@@ -56,6 +76,9 @@ _LIMITS = {
     "least_like_count": 8,
     "deviations": 6,
     "slow_median_ratio": 0.7,
+    # Messages below this size, as in decoding, take such uneven times that a slow link must be far slower.
+    "small_bytes": 256 * 1024,
+    "small_speed_ratio": 0.67,
 }
 
 
@@ -73,6 +96,18 @@ class SlowLink:
     usual_duration_ns: int
 
     @property
+    def ends(self) -> frozenset[int]:
+        return frozenset((self.rank, self.peer_rank))
+
+    @property
+    def excess_ns(self) -> int:
+        return self.duration_ns - self.usual_duration_ns
+
+    @property
+    def excess_ratio(self) -> float:
+        return self.excess_ns / max(self.usual_duration_ns, 1)
+
+    @property
     def gigabytes_per_second(self) -> float:
         return self.size_bytes / self.duration_ns
 
@@ -83,9 +118,23 @@ class SlowLink:
 
 def slow_links(run: RunData, steps: Sequence[int], speed_ratio: float) -> list[SlowLink]:
     """The links below `speed_ratio` of their peer links' usual speed, the one that loses most time first."""
-    return [
-        SlowLink(*row) for row in run.rows(_SLOW_LINKS, {"steps": list(steps), "speed_ratio": speed_ratio, **_LIMITS})
-    ]
+    return compare_links(run, steps, speed_ratio)[0]
+
+
+def compare_links(run: RunData, steps: Sequence[int], speed_ratio: float) -> tuple[list[SlowLink], list[SlowLink]]:
+    """The links that are slow throughout, and those that only seem so because one transfer stalled."""
+    parameters = {"steps": list(steps), "speed_ratio": speed_ratio, **_LIMITS}
+    if not (links := [SlowLink(*row) for row in run.rows(_SLOW_LINKS, parameters)]):
+        return [], []
+    parameters = {"steps": list(steps), "ranks": sorted({link.rank for link in links})}
+    rows = run.rows(_WORST_OPS, parameters | {"least_bytes": _SIZES["least_bytes"], "least_op_count": _LEAST_OP_COUNT})
+    worst_op_ns = {(row.rank, row.group_key, row.transport): row.excess_ns for row in rows}
+    slow: list[SlowLink] = []
+    stalled: list[SlowLink] = []
+    for link in links:
+        is_one_op = worst_op_ns.get((link.rank, link.group_key, link.transport), 0) > _ONE_OP_RATIO * link.excess_ns
+        (stalled if is_one_op else slow).append(link)
+    return slow, stalled
 
 
 def ranks_on_lone_links(run: RunData, steps: Sequence[int], least_duration_ns: float = 0) -> list[int]:

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from npuscope.model.arrays import Ids, Values, group_ids, group_max, group_median, group_sum
+from npuscope.model.collectives.fused import assign_fused_groups
 from npuscope.model.collectives.ops import Ops, load_ops
-from npuscope.model.topology.peers import Peers, find_peers
+from npuscope.model.topology.peers import Peers, find_peers, marks_steps
 from npuscope.store.run_data import RunData
 
 
@@ -48,7 +49,8 @@ def find_pipeline(run: RunData) -> Pipeline | None:
     """None unless the ranks' sends and receives are as many as a 1F1B schedule has."""
     if not (run.derived(has_transfers) and (ops := load_ops(run, run.steps)) and ops.is_p2p.any()):
         return None
-    peers = find_peers(run, ops)
+    ops = assign_fused_groups(run, ops)
+    peers = find_peers(run, ops, has_steps=marks_steps(run))
     stages = _measure_stages(ops, peers)
     stated = run.rows("SELECT coalesce(max(pp_size), 0) AS size FROM ranks")[0].size
     stage_count = max(stated, int(stages.number.max()) + 1)
@@ -63,8 +65,8 @@ def find_pipeline(run: RunData) -> Pipeline | None:
     measured_ns = stages.work_ns[passes > 0] / passes[passes > 0]
     pass_ns = np.full(stage_count, np.median(measured_ns))
     pass_ns[stages.number[passes > 0]] = measured_ns
-    iterations_per_rank = np.unique(group_ids(ops.member, peers.iteration)).size / len(ops.ranks)
-    steps_per_rank = np.unique(group_ids(ops.member, ops.step)).size / len(ops.ranks)
+    iterations_per_rank = np.unique(group_ids(ops.member, peers.iteration)).size / len(ops.members)
+    steps_per_rank = np.unique(group_ids(ops.member, ops.step)).size / len(ops.members)
     return Pipeline(micro_batches, pass_ns, iterations_per_rank / steps_per_rank)
 
 

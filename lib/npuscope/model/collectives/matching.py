@@ -1,89 +1,84 @@
-"""Finds the ops that are one exchange on different ranks. Such a set of ops is an instance."""
+"""Finds the ops that are one collective instance on different ranks.
+
+Members run a group's collectives in the same order. Names cannot stand in for that order, as the profiler numbers
+the ops from the start of each rank's own capture.
+"""
 
 import numpy as np
 
-from npuscope.model.arrays import Flags, Ids, Values, group_argmax, group_count, group_ids, ordinals
+from npuscope.model.arrays import Flags, Ids, group_argmax, group_ids, group_mean, group_median, ordinals, rows_by_group
 from npuscope.model.collectives.ops import Ops
+from npuscope.model.collectives.p2p import match_p2p_in_order
+from npuscope.model.collectives.sequences import Pairs, pair_by_key, pair_by_shift, pair_by_time
 
-_SENDS, _RECEIVES = ("send",), ("receive", "recv")
-# The two ends of a transfer finish within this of each other.
-_SAME_END_NS = 200_000
-# How many ops, in order of end, are tried as an op's partner.
-_NEIGHBOURS = 3
-
-
-def match_by_identity(ops: Ops) -> Ids:
-    """Each op's instance. Collectives share a name; point-to-point ops pair up in order between two ranks."""
-    rank = ops.ranks[ops.member]
-    sends, receives = ops.has_type(*_SENDS), ops.has_type(*_RECEIVES)
-    direction = np.where(sends | receives, 1 + (sends == (rank < ops.peer)), 0)
-    low, high = np.minimum(rank, ops.peer) + 1, np.maximum(rank, ops.peer) + 1
-    identity = [np.where(ops.is_p2p, key, 0) for key in (direction, low, high)]
-    channel = group_ids(ops.group, ops.step, np.where(ops.is_p2p, 0, ops.name + 1), *identity)
-    side = group_ids(channel, ops.member)
-    instance = group_ids(channel, ordinals(side))
-    # Order pairs the wrong ops if one end has more of them.
-    is_even = np.bincount(channel)[channel] == 2 * np.bincount(side)[side]
-    return separate(instance, ops.is_p2p & ~(is_even & (ops.peer >= 0)))
+# Intervals between ends that differ by less than this are those of the same ops.
+_GOOD_FIT_NS = 20_000
+# Another pairing replaces the one by step and order only if it fits this many times better.
+_BETTER_FACTOR = 3
+# A pairing holds throughout if its misfit is below this share of the intervals themselves.
+_SOUND_RATIO = 0.1
 
 
-def match_by_end(ops: Ops, instance: Ids, aligned_end: Values) -> Ids:
-    """Pairs the point-to-point ops that are still alone: with a neighbour's op that ends at the same moment."""
-    alone = np.flatnonzero(ops.is_p2p & (np.bincount(instance)[instance] == 1))
-    if not len(alone):
-        return instance
-    alone = alone[np.lexsort((aligned_end[alone], ops.group[alone]))]
-    one = np.concatenate([alone[:-shift] for shift in range(1, _NEIGHBOURS + 1)])
-    other = np.concatenate([alone[shift:] for shift in range(1, _NEIGHBOURS + 1)])
-    apart = np.abs(aligned_end[one] - aligned_end[other])
-    possible = np.flatnonzero((apart < _SAME_END_NS) & _could_pair(ops, one, other))
-    instance, paired = instance.copy(), set()
-    nearest_first = possible[np.argsort(apart[possible], kind="stable")]
-    for first, second in zip(one[nearest_first].tolist(), other[nearest_first].tolist(), strict=True):
-        if first not in paired and second not in paired:
-            paired |= {first, second}
-            instance[second] = instance[first]
-    return group_ids(instance)
+def match_in_order(ops: Ops) -> Ids:
+    """Each op's instance. An op whose partners were not found has one to itself."""
+    leader_stream = _leader_streams(ops)
+    place = group_ids(ops.group, ops.step, ops.op_type, ordinals(group_ids(ops.stream, ops.step, ops.op_type)))
+    leads = (ops.stream == leader_stream) & ~ops.is_p2p
+    # Per op: the op that stands for its instance, which is the leader's where the leader has one.
+    partner = group_argmax(place, 1.0 * leads)[place]
+    is_uneven, is_shifted = _uneven_streams(ops, leads), _maybe_shifted_streams(ops, partner)
+    if len(doubtful := np.flatnonzero(is_uneven | is_shifted)):
+        rows_of = rows_by_group(np.where(ops.is_p2p, -1, ops.stream), len(is_uneven))
+        name = group_ids(ops.step, ops.name + 1)
+        for stream in doubtful.tolist():
+            follower = rows_of[stream]
+            leader = rows_of[leader_stream[follower[0]]]
+            if is_uneven[stream]:
+                pairs = _pair_uneven(ops, leader, follower, place, name)
+            else:
+                pairs = _pair_shifted(ops, leader, follower, place)
+            partner[follower] = follower
+            partner[pairs.follower] = pairs.leader
+    return group_ids(np.where(ops.is_p2p, len(ops) + match_p2p_in_order(ops), partner))
 
 
-def match_by_start(ops: Ops, instance: Ids, start: Values, end: Values) -> Ids:
-    """A send may not wait for its receiver. A receive that is still alone waited for the last send that began in it."""
-    alone = ops.is_p2p & (np.bincount(instance)[instance] == 1)
-    sends, receives = (np.flatnonzero(alone & ops.has_type(*types)) for types in (_SENDS, _RECEIVES))
-    if not (len(sends) and len(receives)):
-        return instance
-    apart = ops.group * (end.max() + 1)
-    sends = sends[np.argsort((start + apart)[sends])]
-    latest = np.searchsorted((start + apart)[sends], (end + apart)[receives]) - 1
-    place = _places(ops)
-    instance = instance.copy()
-    for back in reversed(range(2 * _NEIGHBOURS)):
-        send = sends[np.maximum(latest - back, 0)]
-        fits = _could_pair(ops, send, receives) & (start[send] > start[receives]) & (start[send] < end[receives])
-        fits &= np.abs(place[send] - place[receives]) == 1
-        instance[receives[fits]] = instance[send[fits]]
-    return group_ids(instance)
+def _leader_streams(ops: Ops) -> Ids:
+    """Per op: the stream of its group with the most collectives, which the group's other streams are lined up with."""
+    count = np.bincount(ops.stream, ~ops.is_p2p)[ops.stream]
+    return ops.stream[group_argmax(ops.group, count - ops.member / len(ops.members))][ops.group]
 
 
-def _places(ops: Ops) -> Ids:
-    """Per op: the place of its rank among the known members of its group."""
-    sample = group_argmax(ops.stream, ops.start)
-    pairs = zip(ops.group[sample].tolist(), ops.ranks[ops.member[sample]].tolist(), strict=True)
-    return np.array([sum(each < rank for each in ops.groups[group].members) for group, rank in pairs])[ops.stream]
+def _uneven_streams(ops: Ops, leads: Flags) -> Flags:
+    """Per stream: whether it has more or fewer collectives of some type than its leader, in a step that both have."""
+    block, of_step = group_ids(ops.group, ops.step, ops.op_type), group_ids(ops.group, ops.step)
+    own = group_ids(block, ops.member)
+    leader_count = np.bincount(block, leads)[block]
+    differs = (np.bincount(own)[own] != leader_count) & (np.bincount(of_step, leads)[of_step] > 0)
+    return np.bincount(ops.stream, differs & ~ops.is_p2p) > 0
 
 
-def separate(instance: Ids, leaving: Flags) -> Ids:
-    """Gives each op in `leaving` an instance of its own."""
-    if not leaving.any():
-        return instance
-    return group_ids(np.where(leaving, group_count(instance) + np.cumsum(leaving), instance))
+def _maybe_shifted_streams(ops: Ops, partner: Ids) -> Flags:
+    """Per stream: whether its ops end unlike their partners, and further from them by the clock than ops are apart."""
+    origin_ns = ops.members.origin_ns[ops.member]
+    difference = np.where(ops.is_p2p, np.nan, ops.end[partner] - ops.end + (origin_ns[partner] - origin_ns))
+    offset = group_median(ops.stream, difference)
+    scatter = group_mean(ops.stream, np.abs(difference - offset[ops.stream]))
+    interval = group_mean(ops.stream, ops.members.finish[ops.member]) / np.bincount(ops.stream)
+    return np.asarray((scatter > _GOOD_FIT_NS) & (np.abs(offset) > interval / 2))
 
 
-def _could_pair(ops: Ops, one: Ids, other: Ids) -> Flags:
-    rank = ops.ranks[ops.member]
-    possible = (ops.group[one] == ops.group[other]) & (rank[one] != rank[other])
-    for types in (_SENDS, _RECEIVES):
-        possible &= ~(ops.has_type(*types)[one] & ops.has_type(*types)[other])
-    for op, partner in ((one, other), (other, one)):
-        possible &= (ops.peer[op] < 0) | (ops.peer[op] == rank[partner])
-    return np.asarray(possible)
+def _pair_shifted(ops: Ops, leader: Ids, follower: Ids, place: Ids) -> Pairs:
+    in_order, shifted = pair_by_key(leader, follower, place), pair_by_shift(ops, leader, follower)
+    return shifted if _BETTER_FACTOR * shifted.misfit(ops) < in_order.misfit(ops) else in_order
+
+
+def _pair_uneven(ops: Ops, leader: Ids, follower: Ids, place: Ids, name: Ids) -> Pairs:
+    """One capture began later or ended sooner, or it lost ops in between. Then only time can pair the rest."""
+    candidates = [pair_by_key(leader, follower, key) for key in (name, place)] + [pair_by_shift(ops, leader, follower)]
+    best = min(candidates, key=lambda pairs: pairs.misfit(ops))
+    intervals = np.diff(ops.end[leader], prepend=ops.start[leader[0]])
+    if best.misfit(ops) < max(_GOOD_FIT_NS, _SOUND_RATIO * np.sqrt(np.square(intervals).mean())):
+        return best
+    differences = np.concatenate([pairs.end_differences(ops) for pairs in candidates])
+    offsets = np.quantile(differences, [0.1, 0.3, 0.5, 0.7, 0.9], method="nearest") if len(differences) else [0.0]
+    return max((pair_by_time(ops, leader, follower, offset) for offset in offsets), key=lambda pairs: len(pairs.leader))

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from npuscope.model.arrays import Values, group_ids, group_mean, group_sum, ratio
+from npuscope.model.arrays import Flags, Values, group_ids, group_mean, group_sum, ratio
 from npuscope.model.job import Job
-from npuscope.model.timeline import ISSUE
+from npuscope.model.timeline.events import ISSUE
 
 
 def compute_grid(job: Job, compute: Values) -> Values:
     """Members by iterations; NaN where a member's compute is unknown, or it has no ops in the iteration."""
     takes_part = job.per_iteration(np.ones(len(compute))) > 0
-    return np.where(job.ops.has_compute[:, None] & takes_part, job.per_iteration(compute), np.nan)
+    return np.where(job.members.has_compute[:, None] & takes_part, job.per_iteration(compute), np.nan)
 
 
 def stage_compute(job: Job, compute: Values) -> Values:
@@ -28,8 +28,8 @@ def even_out_work(job: Job, compute: Values, tolerance: float) -> Values:
     """Gives each rank its stage's mean: per iteration, then up to each blocking op where it is over `tolerance` off."""
     timeline, grid = job.timeline, compute_grid(job, compute)
     compute = compute - job.share_out(compute, 1 - ratio(job.stage_mean(grid), grid, 1))
-    closes = (timeline.event_type == ISSUE) & ~timeline.is_async[timeline.op]
-    closes &= job.ops.has_timeline[timeline.member]
+    closes = (timeline.event_type == ISSUE) & ~job.overlap.is_async[timeline.op]
+    closes &= job.members.has_timeline[timeline.member]
     ends_segment = closes | np.append(timeline.member[1:] != timeline.member[:-1], True)
     segment = np.cumsum(ends_segment) - ends_segment
     op, is_compared = timeline.op[ends_segment], closes[ends_segment]
@@ -37,3 +37,10 @@ def even_out_work(job: Job, compute: Values, tolerance: float) -> Values:
     like = group_ids(job.peers.position[op], job.peers.iteration[op])
     factor = np.nan_to_num(ratio(group_mean(like, own)[like], own, 1), nan=1)
     return np.asarray(compute * np.where(np.abs(factor - 1) > tolerance, factor, 1)[segment])
+
+
+def mean_compute_per_step(job: Job, compute: Values, members: Flags) -> int:
+    """Of those of these members whose compute is known."""
+    member = job.timeline.member
+    kept = ratio(group_sum(member, compute), group_sum(member, job.timeline.compute), 1)
+    return job.per_step(float((job.members.compute_total * kept)[members & job.members.has_compute].mean()))

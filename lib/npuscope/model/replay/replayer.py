@@ -13,7 +13,7 @@ import numpy as np
 from npuscope.model.arrays import Ids, Values
 from npuscope.model.job import Job
 from npuscope.model.replay.graph import DependencyGraph
-from npuscope.model.timeline import BEGIN, FINISH, ISSUE, JOIN
+from npuscope.model.timeline.events import BEGIN, FINISH, ISSUE, JOIN
 
 # Cases are replayed side by side while their weights number no more than this.
 _WEIGHTS_AT_ONCE = 8_000_000
@@ -29,9 +29,16 @@ class Saving:
     transfer: Values | float = 0.0
     # Per row of the unprofiled ranks.
     unprofiled: Values | float = 0.0
+    # Per launch.
+    launching: Values | float = 0.0
 
     def __add__(self, other: Saving) -> Saving:
-        return Saving(self.local + other.local, self.transfer + other.transfer, self.unprofiled + other.unprofiled)
+        return Saving(
+            self.local + other.local,
+            self.transfer + other.transfer,
+            self.unprofiled + other.unprofiled,
+            self.launching + other.launching,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +46,7 @@ class _Durations:
     lead_up: Values
     transfer: Values
     unprofiled_arrival: Values
+    launching: Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,24 +60,28 @@ class Replayer:
     def __init__(self, job: Job) -> None:
         self._job = job
         timeline, instances = job.timeline, job.instances
-        # The nodes: the start of time, the instances, the ops that leave theirs early, and the events but for issues.
-        early, self._events = np.flatnonzero(instances.leaves_early), np.flatnonzero(timeline.event_type != ISSUE)
-        self._op_node = 1 + instances.instance
-        self._op_node[early] = 1 + instances.count + np.arange(len(early))
-        self._event_node = np.full(len(timeline.time), -1)
-        self._event_node[self._events] = 1 + instances.count + len(early) + np.arange(len(self._events))
-        self._event_time = timeline.time + instances.shift[timeline.member]
+        self._event_time = instances.clocks.aligned(timeline.member, timeline.time)
+        # Node 0 is the start of time. An issue is no node, but an edge to its op's instance.
+        self._node_times = [np.zeros(1)]
+        early, events = np.flatnonzero(instances.leaves_early), np.flatnonzero(timeline.event_type != ISSUE)
+        self._instance_node = self._add_nodes(job.all_arrived)
+        self._op_node = self._instance_node[instances.instance]
+        self._op_node[early] = self._add_nodes(instances.start[early])
+        self._event_node = np.full(len(timeline), -1)
+        self._event_node[events] = self._add_nodes(self._event_time[events])
         self._edges = [
             *self._timeline_edges(),
+            *self._host_edges(),
             self._stream_edges(),
+            self._gradient_edges(),
             self._barrier_edges(),
             self._unprofiled_edges(),
-            _Edges(self._op_node[early], 1 + instances.instance[early], lambda _: np.zeros(len(early))),
+            _instant(self._op_node[early], self._instance_node[instances.instance[early]]),
         ]
         self._graph = DependencyGraph(
             np.concatenate([edges.sources for edges in self._edges]),
             np.concatenate([edges.targets for edges in self._edges]),
-            np.concatenate([[0], job.all_arrived, instances.start[early], self._event_time[self._events]]),
+            np.concatenate(self._node_times),
         )
 
     def durations(self, savings: Sequence[Sequence[Saving]]) -> list[float]:
@@ -82,12 +94,22 @@ class Replayer:
             durations += self._graph.times(weights)[finishes].max(axis=0).tolist()
         return durations
 
+    def _add_nodes(self, measured_times: Values) -> Ids:
+        first = sum(map(len, self._node_times))
+        self._node_times.append(measured_times)
+        return first + np.arange(len(measured_times))
+
+    def _join_before(self, events: Ids) -> Ids:
+        """The nodes from which these events' `lead_up` counts."""
+        return self._event_node[self._job.timeline.last_join[events]]
+
     def _weights(self, saving: Saving) -> Values:
         job = self._job
         durations = _Durations(
             job.timeline.lead_up(np.maximum(job.timeline.local - saving.local, 0)),
             np.maximum(job.transfer - saving.transfer, 0),
             job.unprofiled.arrival - saving.unprofiled,
+            np.maximum(job.launches.work - saving.launching, 0),
         )
         return np.concatenate([edges.weigh(durations) for edges in self._edges])
 
@@ -95,37 +117,63 @@ class Replayer:
         timeline, node = self._job.timeline, self._event_node
         begins, issues, joins = (np.flatnonzero(timeline.event_type == each) for each in (BEGIN, ISSUE, JOIN))
         # A join that directly follows its own op's issue is already behind that issue.
-        is_direct = (timeline.event_type == JOIN) & (np.roll(timeline.op, 1) == timeline.op) & (timeline.local == 0)
+        is_direct = (timeline.event_type == JOIN) & (np.roll(timeline.op, 1) == timeline.op) & (timeline.local < 1)
         is_direct &= np.roll(timeline.event_type, 1) == ISSUE
         onward = np.flatnonzero(np.isin(timeline.event_type, (JOIN, FINISH)) & ~is_direct)
         joined_ops = timeline.op[joins]
         return [
             _Edges(np.zeros_like(begins), node[begins], lambda _: self._event_time[begins]),
-            _Edges(node[timeline.last_join[issues]], self._op_node[timeline.op[issues]], lambda d: d.lead_up[issues]),
-            _Edges(node[timeline.last_join[onward]], node[onward], lambda d: d.lead_up[onward]),
+            _Edges(self._join_before(issues), self._op_node[timeline.op[issues]], lambda d: d.lead_up[issues]),
+            _Edges(self._join_before(onward), node[onward], lambda d: d.lead_up[onward]),
             _Edges(self._op_node[joined_ops], node[joins], lambda d: d.transfer[joined_ops]),
         ]
 
+    def _host_edges(self) -> list[_Edges]:
+        """No op starts before its launch. A host that was in step with its device stays as little ahead of it."""
+        launches = self._job.launches
+        node = self._add_nodes(self._event_time[launches.event] - launches.queued)
+        later = np.flatnonzero(np.diff(self._job.timeline.member[launches.event], prepend=-1) == 0)
+        in_step = np.flatnonzero(launches.is_in_step)
+        event, queued = launches.event[in_step], launches.queued[in_step]
+        return [
+            _Edges(node[later - 1], node[later], lambda d: d.launching[later]),
+            _Edges(self._join_before(event), node[in_step], lambda d: np.maximum(d.lead_up[event] - queued, 0)),
+            _instant(node, self._op_node[self._job.timeline.op[launches.event]]),
+        ]
+
     def _stream_edges(self) -> _Edges:
-        ops, timeline = self._job.ops, self._job.timeline
-        previous = timeline.previous_on_stream
+        ops, overlap = self._job.ops, self._job.overlap
+        previous = overlap.previous_on_stream
         gap = ops.start - ops.end[previous]
-        later = np.flatnonzero((previous >= 0) & (gap >= 0) & (timeline.is_queued | ~timeline.is_joined[previous]))
-        earlier, kept_gap = previous[later], np.where(timeline.is_queued, gap, 0)[later]
+        later = np.flatnonzero((previous >= 0) & (gap >= 0) & (overlap.is_queued | ~overlap.is_joined[previous]))
+        earlier, kept_gap = previous[later], np.where(overlap.is_queued, gap, 0)[later]
         return _Edges(self._op_node[earlier], self._op_node[later], lambda d: d.transfer[earlier] + kept_gap)
 
+    def _gradient_edges(self) -> _Edges:
+        """The last of a queue of reductions carries the last gradients, so it cannot start before compute ends."""
+        ops, timeline = self._job.ops, self._job.timeline
+        is_last = self._job.overlap.is_queued & ops.has_type("allReduce", "reduceScatter")
+        is_last &= (ops.gap_before_end >= ops.duration) & ~self._job.overlap.is_followed
+        joins = np.flatnonzero((timeline.event_type == JOIN) & is_last[timeline.op])
+        return _Edges(self._join_before(joins), self._op_node[timeline.op[joins]], lambda d: d.lead_up[joins])
+
     def _barrier_edges(self) -> _Edges:
-        timeline, waiter, setter = self._job.timeline, self._job.barriers.waiter, self._job.barriers.setter
+        waiter, setter = self._job.barriers.waiter, self._job.barriers.setter
         apart = self._event_time[waiter] - self._event_time[setter]
-        sources = self._event_node[timeline.last_join[setter]]
-        return _Edges(sources, self._op_node[timeline.op[waiter]], lambda d: d.lead_up[setter] + apart)
+        targets = self._op_node[self._job.timeline.op[waiter]]
+        return _Edges(self._join_before(setter), targets, lambda d: d.lead_up[setter] + apart)
 
     def _unprofiled_edges(self) -> _Edges:
         """An unprofiled rank is taken to need as long as it did since the op where it was last seen."""
-        job, earlier = self._job, self._job.unprofiled.earlier_op
+        unprofiled = self._job.unprofiled
+        earlier = unprofiled.earlier_op
         was_seen = earlier >= 0
         return _Edges(
             np.where(was_seen, self._op_node[earlier], 0),
-            1 + job.unprofiled.instance,
-            lambda d: np.where(was_seen, d.transfer[earlier], 0) + d.unprofiled_arrival - job.unprofiled.left,
+            self._instance_node[unprofiled.instance],
+            lambda d: np.where(was_seen, d.transfer[earlier], 0) + d.unprofiled_arrival - unprofiled.left,
         )
+
+
+def _instant(sources: Ids, targets: Ids) -> _Edges:
+    return _Edges(sources, targets, lambda _: np.zeros(len(sources)))

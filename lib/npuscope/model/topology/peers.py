@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from npuscope.model.arrays import Ids, group_count, group_ids, ordinals
+from npuscope.model.arrays import Flags, Ids, group_count, group_ids, ordinals
 from npuscope.model.collectives.ops import Ops
 from npuscope.model.topology.layout import rank_places
 from npuscope.store.run_data import RunData
@@ -33,27 +34,32 @@ class Peers:
     def iteration_count(self) -> int:
         return group_count(self.iteration)
 
+    @cached_property
+    def tensor_group(self) -> Ids:
+        """Per member: a number for the ranks of its stage that work on the same samples."""
+        return group_ids(self.stage, self.replica)
+
 
 def marks_steps(run: RunData) -> bool:
     marks: list[bool] = run.database_tables[RANKS]["marks_steps"].to_pylist()
     return marks.count(True) >= marks.count(False)
 
 
-def find_peers(run: RunData, ops: Ops) -> Peers:
-    places = [rank_places(run)[rank] for rank in ops.ranks.tolist()]
+def find_peers(run: RunData, ops: Ops, *, has_steps: bool) -> Peers:
+    places = [rank_places(run)[rank] for rank in ops.members.ranks.tolist()]
     stages, replicas = [place.pp for place in places], [place.dp for place in places]
     stage = _stages_from_traffic(ops) if None in stages else np.array(stages)
-    replica = _pipelines(ops) if None in replicas else np.array(replicas)
+    replica = _replicas_from_traffic(ops) if None in replicas else np.array(replicas)
     roles = [f"{group.role} {len(group.members)}" for group in ops.groups]
     kind = group_ids(ops.op_type, np.unique(roles, return_inverse=True)[1][ops.group])
-    iterations = ops.step if marks_steps(run) else _repetitions(ops, kind)
+    iterations = ops.step if has_steps else _repetitions(ops, kind)
     position = group_ids(stage[ops.member], kind, ordinals(group_ids(ops.member, iterations, kind)))
     return Peers(stage, None not in stages, replica, iterations, kind, position)
 
 
 def group_stages(ops: Ops, peers: Peers) -> Ids:
     """Per group: the one stage that all its members are of, captured or not; else NO_STAGE."""
-    stage_of = dict(zip(ops.ranks.tolist(), peers.stage.tolist(), strict=True))
+    stage_of = dict(zip(ops.members.ranks.tolist(), peers.stage.tolist(), strict=True))
     stages = [[stage_of[rank] for rank in group.captured if rank in stage_of] for group in ops.groups]
     p2p = set(np.unique(ops.group[ops.is_p2p]).tolist())
     # Sends can also run in a group that is wider than one pipeline.
@@ -70,18 +76,26 @@ def group_stages(ops: Ops, peers: Peers) -> Ids:
 def _stages_from_traffic(ops: Ops) -> Ids:
     """Point-to-point groups make pipelines. The collectives that stay clear of them hold one stage each."""
     if not ops.is_p2p.any():
-        return np.zeros(len(ops.ranks), np.int64)
-    pipeline, collectives = _pipelines(ops), _member_lists(ops, ops.group[~ops.is_p2p])
-    return components(len(ops.ranks), (each for each in collectives if len(set(pipeline[each])) == len(each)))
+        return np.zeros(len(ops.members), np.int64)
+    pipeline, collectives = ranks_joined_by(ops, ops.is_p2p), _member_lists(ops, ops.group[~ops.is_p2p])
+    return components(len(ops.members), (each for each in collectives if len(set(pipeline[each])) == len(each)))
 
 
-def _pipelines(ops: Ops) -> Ids:
-    return components(len(ops.ranks), _member_lists(ops, ops.group[ops.is_p2p]))
+def _replicas_from_traffic(ops: Ops) -> Ids:
+    """A pipeline works on the same samples, and so does a tensor-parallel group."""
+    is_tensor_group = np.array([group.role == "tp" for group in ops.groups])
+    return ranks_joined_by(ops, ops.is_p2p | is_tensor_group[ops.group])
+
+
+def ranks_joined_by(ops: Ops, chosen: Flags) -> Ids:
+    """Per member: a number that it shares with the members that the groups of the chosen ops connect it to."""
+    return components(len(ops.members), _member_lists(ops, ops.group[chosen]))
 
 
 def _member_lists(ops: Ops, groups: Ids) -> list[Ids]:
     return [
-        np.flatnonzero(np.isin(ops.ranks, sorted(ops.groups[group].captured))) for group in np.unique(groups).tolist()
+        np.flatnonzero(np.isin(ops.members.ranks, sorted(ops.groups[group].captured)))
+        for group in np.unique(groups).tolist()
     ]
 
 
@@ -97,14 +111,15 @@ def components(count: int, linked: Iterable[Sequence[int] | Ids]) -> Ids:
 
 def _repetitions(ops: Ops, kind: Ids) -> Ids:
     """Cuts each rank's ops after the rarest op that every rank repeats equally often, the last if there are several."""
-    signature = group_ids(kind, np.fmax(ops.size, 0).astype(np.int64))
+    # Sizes can change with each iteration, so they tell ops apart only where kinds do not.
+    has_one_kind = len(np.unique(kind[~ops.is_p2p])) < 2
+    signature = group_ids(kind, np.fmax(ops.size, 0).astype(np.int64)) if has_one_kind else kind
     on_member = group_ids(signature, ops.member)
     count = np.bincount(on_member)[on_member]
-    is_regular = (count > 1) & ~ops.is_p2p & (np.bincount(signature)[signature] == count * len(ops.ranks))
+    is_regular = (count > 1) & ~ops.is_p2p & (np.bincount(signature)[signature] == count * len(ops.members))
     if not is_regular.any():
         return np.zeros(len(ops), np.int64)
     rarest = np.flatnonzero(is_regular & (count == count[is_regular].min()))
     closes = signature == signature[rarest[-1]]
     closed = np.cumsum(closes) - closes
-    first_op = np.searchsorted(ops.member, ops.member)
-    return np.asarray(np.minimum(closed - closed[first_op], count[rarest[-1]] - 1))
+    return np.asarray(np.minimum(closed - closed[ops.first[ops.member]], count[rarest[-1]] - 1))

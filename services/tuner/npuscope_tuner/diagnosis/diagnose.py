@@ -4,29 +4,41 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import duckdb
+
 from npuscope.errors import describe_crash
 from npuscope.model.job import model_job
 from npuscope.model.replay.replayer import Saving
+from npuscope.model.topology.hosts import host_of, runs_on_cpus
 from npuscope.model.topology.peers import marks_steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
-from npuscope.v1.diagnosis_pb2 import Cause, CauseKind, DiagnoseResponse, Replay, Wait
+from npuscope.v1.diagnosis_pb2 import (
+    CAUSE_KIND_DATALOADER,
+    CAUSE_KIND_HOST,
+    CAUSE_KIND_SLOW_COMPUTE,
+    CAUSE_KIND_SLOW_LINK,
+    Cause,
+    CauseKind,
+    DiagnoseResponse,
+    Replay,
+    Wait,
+)
 from npuscope.v1.run_pb2 import LANGUAGE_EN, Language, Skipped
 from npuscope_tuner.diagnosis.limits import Limit, coverage_caveats, damaged_ranks, find_limits
 from npuscope_tuner.diagnosis.pricing import Priced, price
 from npuscope_tuner.diagnosis.prose import Sentence, say_all, sentence, suggestions
 from npuscope_tuner.diagnosis.shared_steps import choose_steps
-from npuscope_tuner.diagnosis.suspects.compute import compute_suspects
-from npuscope_tuner.diagnosis.suspects.idle import idle_suspects
-from npuscope_tuner.diagnosis.suspects.links import link_suspects
-from npuscope_tuner.diagnosis.suspects.unprofiled import unprofiled_suspects
+from npuscope_tuner.diagnosis.suspects.finding import find_suspects
+from npuscope_tuner.diagnosis.suspects.unlogged_links import could_hide_a_slow_link, find_channels
 from npuscope_tuner.diagnosis.waits import trace_waits
 
 logger = logging.getLogger(__name__)
 
-_FINDERS = (compute_suspects, idle_suspects, link_suspects, unprofiled_suspects)
 # A cause is called hidden if fixing it alone wins less than this share of what it costs.
 _MASKED_RATIO = 0.7
+# Several ranks that have one of these, and share a host, point to that host.
+_KINDS_OF_A_HOST = (CAUSE_KIND_SLOW_COMPUTE, CAUSE_KIND_DATALOADER, CAUSE_KIND_HOST, CAUSE_KIND_SLOW_LINK)
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,7 @@ class _Diagnosis:
     causes: Sequence[Priced] = ()
     waits: Sequence[Wait] = ()
     replay: Replay | None = None
+    could_hide_a_slow_link: bool = False
 
 
 def diagnose(run: RunData, step: int | None = None, language: Language.ValueType = LANGUAGE_EN) -> DiagnoseResponse:
@@ -59,7 +72,8 @@ def _diagnose_whole_run(run: RunData) -> _Diagnosis:
 def _diagnose(run: RunData, steps: Sequence[int]) -> _Diagnosis:
     try:
         return _find_causes(run, steps)
-    except (ArithmeticError, LookupError, ValueError) as error:  # Data that misleads it must not cost the report.
+    except (ArithmeticError, LookupError, ValueError, duckdb.DataError) as error:
+        # Data that misleads it must not cost the report.
         logger.debug("the diagnosis of %s crashed", run.name, exc_info=True)
         reason = sentence("skip_crashed", error=describe_crash(error))
         return _Diagnosis([Limit("stragglers", reason, hides_ranks=True)])
@@ -69,16 +83,22 @@ def _find_causes(run: RunData, steps: Sequence[int]) -> _Diagnosis:
     job = model_job(run, steps)
     if not job or not (job.instances.size.max() > 1 or job.unprofiled.own_delay.any()):
         return _Diagnosis([Limit("stragglers", sentence("skip_stragglers"), hides_ranks=True)])
-    causes, replay = price(job, [suspect for find in _FINDERS for suspect in find(job)])
+    channels = find_channels(job)
+    causes, replay = price(job, find_suspects(job, channels))
     # The savings are as large as the run, and the cache would keep them.
     causes = [replace(cause, suspect=replace(cause.suspect, saving=Saving())) for cause in causes]
-    return _Diagnosis(find_limits(job, replay), causes, trace_waits(job), replay)
+    return _Diagnosis(find_limits(job, replay), causes, trace_waits(job), replay, could_hide_a_slow_link(job, channels))
 
 
 def _cause(run: RunData, priced: Priced, found: _Diagnosis, language: Language.ValueType) -> Cause:
     suspect = priced.suspect
     is_masked = priced.gain_ns < _MASKED_RATIO * priced.last_gain_ns
-    evidence = [*suspect.evidence, *([sentence("masked", cost_ns=priced.last_gain_ns)] if is_masked else [])]
+    evidence = list(suspect.evidence)
+    if not priced.is_costly:
+        evidence.append(sentence("costs_little"))
+    elif is_masked:
+        evidence.append(sentence("masked", cost_ns=priced.last_gain_ns))
+    is_cpu = suspect.kind == CAUSE_KIND_SLOW_COMPUTE and runs_on_cpus(run)
     return Cause(
         kind=suspect.kind,
         ranks=suspect.ranks,
@@ -88,15 +108,18 @@ def _cause(run: RunData, priced: Priced, found: _Diagnosis, language: Language.V
         expected_ns=suspect.expected_ns,
         kernels=suspect.kernels,
         evidence=[each.say(language) for each in evidence],
-        suggestions=suggestions(CauseKind.Name(suspect.kind), language),
+        suggestions=suggestions("SLOW_COMPUTE_ON_CPUS" if is_cpu else CauseKind.Name(suspect.kind), language),
     )
 
 
 def _cause_sentences(run: RunData, priced: Priced, found: _Diagnosis) -> list[Sentence]:
     step_ns = found.replay.measured_step_ns if found.replay else 0
     key = "gain" if marks_steps(run) else "gain_of_capture"
+    host, *other_hosts = {host_of(run, rank).name for rank in priced.suspect.ranks} or {None}
+    is_of_a_host = priced.suspect.kind in _KINDS_OF_A_HOST and len(priced.suspect.ranks) > 1 and not other_hosts
     return [
         priced.suspect.summary,
+        *([sentence("on_host", host=host)] if host and is_of_a_host else []),
         sentence(key, gain_ns=priced.gain_ns, step_ns=step_ns, share=priced.gain_ns / step_ns),
     ]
 
@@ -108,8 +131,8 @@ def _without_cause(run: RunData, found: _Diagnosis) -> list[Sentence]:
     damaged = damaged_ranks(run)
     is_whole = not (damaged or coverage_caveats(run) or any(limit.hides_ranks for limit in found.limits))
     return [
-        sentence("balanced" if is_whole else "none_found"),
+        sentence("none_found" if not is_whole else "even_ranks" if found.could_hide_a_slow_link else "balanced"),
         *(limit.reason for limit in found.limits if limit.in_verdict),
         *([sentence("damaged", ranks=damaged)] if damaged else []),
-        *([] if run.ranks_with(LINKS) else [sentence("links_unchecked")]),
+        *([sentence("links_unchecked")] if found.could_hide_a_slow_link or not run.ranks_with(LINKS) else []),
     ]

@@ -9,13 +9,15 @@ from npuscope.model.arrays import group_mean, group_median, ratio
 from npuscope.model.job import Job
 from npuscope.model.replay.balance import even_out_stages, even_out_work, stage_compute
 from npuscope.model.replay.replayer import Replayer, Saving
+from npuscope.model.topology.hosts import runs_on_cpus
 from npuscope.v1.diagnosis_pb2 import Replay
 from npuscope_tuner.diagnosis.suspects.idle import usual_idle
-from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, Suspect
+from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, Suspect, most_saved_on_a_rank
 
 # A cause must cost this share of the job without any suspect, and this share of the job as it ran.
 _LEAST_SHARE_OF_MENDED = 0.035
 _LEAST_SHARE_OF_MEASURED = 0.025
+_LEAST_SHARE_ON_CPUS = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Priced:
     # Per step: the gain from fixing it alone, and from fixing it after all the others.
     gain_ns: int
     last_gain_ns: int
+    # False for a faulty device that is reported although it costs little.
+    is_costly: bool
 
 
 def price(job: Job, suspects: Sequence[Suspect]) -> tuple[list[Priced], Replay]:
@@ -42,14 +46,20 @@ def price(job: Job, suspects: Sequence[Suspect]) -> tuple[list[Priced], Replay]:
     *durations, ideal = Replayer(job).durations([*cases, [_ideal(job)]])
     duration = dict(zip(choices, durations, strict=True))
     replayed, mended = duration[frozenset()], duration[everyone]
+    gains = [
+        (replayed - duration[frozenset([each])], duration[everyone - {each}] - mended) for each in sorted(everyone)
+    ]
     least = max(_LEAST_SHARE_OF_MENDED * mended, _LEAST_SHARE_OF_MEASURED * replayed)
+    if runs_on_cpus(job.run):
+        # Processes that share cores disturb each other, so a small or hidden cause there is mere noise.
+        gains = [(gain, gain) for gain, _ in gains]
+        least = max(_LEAST_SHARE_ON_CPUS * replayed, max(gains, default=(0, 0))[0] / 2)
     priced = []
-    for each, suspect in enumerate(suspects):
-        gain, last_gain = replayed - duration[frozenset([each])], duration[everyone - {each}] - mended
-        if job.has_broken_pipelines and max(gain, last_gain) < least:
-            gain = _own_saving(job, suspect)
-        if max(gain, last_gain) >= least:
-            priced.append(Priced(suspect, job.per_step(max(gain, 0)), job.per_step(last_gain)))
+    for suspect, (gain, last_gain) in zip(suspects, gains, strict=True):
+        is_lost = job.has_broken_pipelines and max(gain, last_gain) < least
+        gain_alone = most_saved_on_a_rank(job, suspect.saving) if is_lost else max(gain, 0)
+        if (is_costly := max(gain_alone, last_gain) >= least) or suspect.is_faulty:
+            priced.append(Priced(suspect, job.per_step(gain_alone), job.per_step(last_gain), is_costly))
     replay = Replay(
         measured_step_ns=job.per_step(job.duration),
         replayed_step_ns=job.per_step(replayed),
@@ -69,11 +79,6 @@ def _with_unprofiled_peers(job: Job, saving: Saving) -> Saving:
     is_mended = np.isin(unprofiled.stage, np.flatnonzero(group_mean(job.peers.stage, 1.0 * gains) > 0.5))
     # The stage's captured ranks then set the pace.
     return saving + Saving(unprofiled=np.where(is_mended, unprofiled.due - unprofiled.left, 0))
-
-
-def _own_saving(job: Job, suspect: Suspect) -> float:
-    """The most that it can win: all that it saves on one rank."""
-    return float(job.per_iteration(suspect.saving.local + np.zeros(len(job.timeline.member))).sum(axis=1).max())
 
 
 def _ideal(job: Job) -> Saving:

@@ -17,6 +17,31 @@ slow_link:
 slow_links:
   en: "{count} links among {ranks} carry as little as {speed:.3g} GB/s, where like links carry {usual_speed:.3g}."
   zh: "{ranks} 之间的 {count} 条链路带宽低至 {speed:.3g} GB/s，同类链路为 {usual_speed:.3g} GB/s。"
+slow_port:
+  en: "{count} links that end at {ranks} carry as little as {speed:.3g} GB/s, where like links carry {usual_speed:.3g}."
+  zh: "连接 {ranks} 的 {count} 条链路带宽低至 {speed:.3g} GB/s，同类链路为 {usual_speed:.3g} GB/s。"
+slow_network:
+  en: "the network of one host is slow: {count} {transport} links of {ranks} carry as little as {speed:.3g} GB/s, where
+    like links carry {usual_speed:.3g}."
+  zh: "一台主机的网络变慢：{ranks} 的 {count} 条 {transport} 链路带宽低至 {speed:.3g} GB/s，同类链路为 {usual_speed:.3g} GB/s。"
+unlogged_link:
+  en: "transfers take {observed_ns} per step on {ranks}, against {expected_ns} elsewhere. That points to a slow link
+    between the two."
+  zh: "{ranks} 上的传输每步耗时 {observed_ns}，其他位置为 {expected_ns}。这表明两者之间的链路较慢。"
+slow_group:
+  en: "transfers take {observed_ns} per step in the group of {ranks}, against {expected_ns} in like groups. That points
+    to a slow link there; these captures cannot say which."
+  zh: "{ranks} 所在通信域的传输每步耗时 {observed_ns}，同类通信域为 {expected_ns}。这表明其中有慢链路，但现有数据无法确定是哪一条。"
+hot_experts:
+  en: "the experts on {ranks} have {load:.1f} times their share of the work."
+  zh: "{ranks} 上的专家承担的工作量是平均值的 {load:.1f} 倍。"
+shifting_experts:
+  en: "tokens are routed unevenly, and the busiest rank changes: its experts have {load:.1f} times their share of the
+    work. No one device is at fault."
+  zh: "token 路由不均，且最忙的 rank 不固定：它的专家承担的工作量是平均值的 {load:.1f} 倍。这不是某个设备的问题。"
+on_host:
+  en: "all of them are on host {host}."
+  zh: "它们都在主机 {host} 上。"
 numbered_stage:
   en: "pipeline stage {stages} ({ranks}) computes {observed_ns} per step against {expected_ns} on the other stages."
   zh: "流水线 stage {stages}（{ranks}）每步计算 {observed_ns}，其他 stage 为 {expected_ns}。"
@@ -30,13 +55,13 @@ shifting_workload:
   en: "work is uneven, and the busiest rank changes from step to step: it computes {observed_ns} against a mean of
     {expected_ns}. No one device is at fault."
   zh: "工作量不均，且最忙的 rank 每步不同：它计算 {observed_ns}，平均为 {expected_ns}。这不是某个设备的问题。"
-absent_rank:
+late_rank:
   en: "{waiting_ranks} waited {wait_range_ns} per step for {ranks}, which was not captured."
   zh: "{waiting_ranks} 每步等待 {ranks} {wait_range_ns}，但后者没有被采集。"
-absent_ranks:
+late_ranks:
   en: "{waiting_ranks} waited {wait_range_ns} per step for {ranks}, which were not captured."
   zh: "{waiting_ranks} 每步等待 {ranks} {wait_range_ns}，但后者没有被采集。"
-absent_or_link:
+late_or_link:
   en: "{waiting_ranks} lost {wait_range_ns} per step in ops with {ranks}, of which there is no capture. That points to
     a late rank there, but links were not recorded, and a slow one would look the same."
   zh: "{waiting_ranks} 每步在与 {ranks} 的通信中损失 {wait_range_ns}，而后者没有被采集。这表明后者迟到；但没有记录链路流量，慢链路也会有同样的表现。"
@@ -58,6 +83,22 @@ masked:
 same_shapes:
   en: "only kernels with the same name and shapes on other ranks were compared, so extra work does not explain it."
   zh: "只比较了其他 rank 上名称和 shape 都相同的算子，因此不能用工作量更大来解释。"
+same_samples:
+  en: "shapes were not captured, but extra work does not explain it: ranks with the same samples are quicker, or the
+    optimizer's kernels are slow too."
+  zh: "没有采集 shape，但不能用工作量更大来解释：处理相同样本的 rank 更快，或者优化器算子也同样变慢。"
+passing:
+  en: "it is slow in {count} of {total} steps, by up to {excess:.0%}, as when a device is throttled."
+  zh: "它在 {total} 步中的 {count} 步变慢，最多慢 {excess:.0%}，符合设备降频的特征。"
+costs_little:
+  en: "other time hides most of it today, but a device this slow is faulty."
+  zh: "目前它的影响大多被其他耗时掩盖，但慢到这种程度的设备存在故障。"
+only_experts:
+  en: "the experts' kernels stand out and the others do not, so the device is not at fault."
+  zh: "只有专家算子明显变长，其他算子正常，因此不是设备的问题。"
+no_link_records:
+  en: "the transfers themselves were not recorded. Capture at Level1 to measure the link before you replace hardware."
+  zh: "没有记录传输本身。更换硬件之前，请用 Level1 采集以测量该链路。"
 no_shapes:
   en: "shapes were not captured, so a slow device and extra work look alike. Capture at Level1 before you drain a node."
   zh: "没有采集 shape，无法确切区分设备慢与工作量大。隔离节点前请先用 Level1 采集。"
@@ -79,13 +120,19 @@ one_gap:
 many_gaps:
   en: "it is spread over the step, as when the host launches kernels too slowly."
   zh: "空闲分散在整步之中，符合 Host 下发算子过慢的特征。"
+slow_launches:
+  en: "the same launches take up to {slowness:.1f} times as long as on the other ranks."
+  zh: "相同的下发耗时最多是其他 rank 的 {slowness:.1f} 倍。"
 no_host_spans:
   en: "there is no host trace for it, so this may be data loading or garbage collection."
   zh: "缺少 Host 侧 trace，因此也可能是数据加载或垃圾回收。"
-common_end:
-  en: "each of these links ends at rank {rank}, so suspect its port or device rather than the peers."
-  zh: "这些链路都连接 rank {rank}，应怀疑它的端口或设备，而不是对端。"
-next_absent:
+other_ends:
+  en: "the links' other ends, {ranks}, are not at fault."
+  zh: "这些链路的对端（{ranks}）没有问题。"
+last_seen:
+  en: "the waits lead to {ranks}, and no further: the captures do not show whom that in turn waits for."
+  zh: "等待可以追溯到 {ranks}，但无法继续追溯：现有数据看不到它又在等待谁。"
+next_late:
   en: "rank {rank}, not captured either, is {delay_ns} late too, which limits the gain."
   zh: "同样未被采集的 rank {rank} 也迟到 {delay_ns}，这限制了收益。"
 
@@ -93,9 +140,15 @@ next_absent:
 balanced:
   en: "no rank holds the others up."
   zh: "没有 rank 拖慢其他 rank。"
+even_ranks:
+  en: "no rank computes or idles longer than the others."
+  zh: "没有哪个 rank 的计算或空闲时间比其他 rank 更长。"
 none_found:
   en: "no cause was found among the ranks that could be checked."
   zh: "在能够检查的 rank 中没有发现原因。"
+arriving:
+  en: "the run's captures are still arriving ({count} so far), so there is no verdict yet. Ask again soon."
+  zh: "该 run 的采集数据仍在到达（目前 {count} 份），因此暂无结论。请稍后再查询。"
 not_compared:
   en: "the ranks could not be compared, so nothing is known about stragglers."
   zh: "无法比较各 rank，因此不知道是否存在慢卡。"
@@ -159,6 +212,20 @@ late_start:
 skip_lone_links:
   en: "a busy link of {ranks} has no like link to be compared with. `npuscope show links` gives its speed."
   zh: "{ranks} 之间有繁忙链路，但没有同类链路可供比较。可用 `npuscope show links` 查看其带宽。"
+skip_stalled:
+  en: "a single transfer between {ranks} took {excess_ns} too long. The link is quick otherwise; capture more steps to see
+    whether it recurs."
+  zh: "{ranks} 之间有一次传输多耗时 {excess_ns}，该链路其余时间正常。请采集更多的 step，确认是否重复出现。"
+skip_unmatched:
+  en: "{share:.0%} of the collectives could not be matched across ranks, as the captures hold different numbers of them."
+  zh: "各 rank 采集到的集合通信数量不同，{share:.0%} 的集合通信无法跨 rank 对应。"
+skip_window:
+  en: "the ranks were captured over different windows, so only the {share:.0%} of the ops that they share were compared."
+  zh: "各 rank 的采集窗口不同，只比较了共同窗口内 {share:.0%} 的通信算子。"
+skip_old_capture:
+  en: "an older version stored them, so waits inside fused kernels count as compute, and attention and experts cannot be
+    told from other kernels. Analyse the captures again."
+  zh: "它们由旧版本存储：融合算子内的等待被算作计算，也无法区分 attention、专家算子与其他算子。请重新分析这些采集。"
 skip_steps:
   en: "the ranks were captured in different steps, so only {count} of {total} steps were compared."
   zh: "各 rank 采集的 step 不同，只比较了 {total} 步中的 {count} 步。"
@@ -170,6 +237,12 @@ skip_replay:
   zh: "重放结果与实测相差 {error:.0%}，可节省时间仅供参考。"
 
 suggestions:
+  # In place of the next one, where the host is the device.
+  SLOW_COMPUTE_ON_CPUS:
+    en:
+      - Look for work that only these ranks do, and for other processes on their cores.
+    zh:
+      - 查找只有这些 rank 才做的工作，以及占用其 CPU 核的其他进程。
   CAUSE_KIND_SLOW_COMPUTE:
     en:
       - Look at the device's clock, temperature and error counters, and at what else runs on it.

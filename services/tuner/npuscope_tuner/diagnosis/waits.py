@@ -13,7 +13,7 @@ from npuscope.model.arrays import (
     previous_rows,
 )
 from npuscope.model.job import Job
-from npuscope.model.unprofiled import UNNAMED
+from npuscope.model.unprofiled.arrivals import UNNAMED
 from npuscope.v1.diagnosis_pb2 import Wait
 
 _MOST_WAITS = 16
@@ -26,7 +26,7 @@ def trace_waits(job: Job) -> list[Wait]:
     origin = _origins(job)[job.instances.instance]
     pair = group_ids(origin + 1, job.ops.member)
     waited, sample = group_sum(pair, job.wait), group_argmax(pair, job.wait)
-    origin, rank = origin[sample], job.ops.ranks[job.ops.member[sample]]
+    origin, rank = origin[sample], job.members.ranks[job.ops.member[sample]]
     counts = (waited > _LEAST_WAIT_RATIO * job.duration) & (origin != rank)
     origins, index = np.unique(origin[counts], return_inverse=True)
     waited, rank = waited[counts], rank[counts]
@@ -64,14 +64,14 @@ def _last_captured(job: Job) -> tuple[Ids, Ids]:
     lateness = instances.last_start - group_min(instance, instances.start)
     # A rank was level with the others when it last left an instance with them. Ops beside compute level nobody.
     partner = np.where(ops.is_p2p, group_sum(instance, ops.member + 1)[instance].astype(np.int64), 0)
-    previous, is_async = previous_rows(group_ids(ops.stream, partner)), job.timeline.is_async
+    previous, is_async = previous_rows(group_ids(ops.stream, partner)), job.overlap.is_async
     own_iteration = group_ids(ops.member, job.peers.iteration)
     iteration_start = group_argmax(own_iteration, -ops.start)[own_iteration]
-    since = np.where(is_async | (previous < 0), iteration_start, previous + 1)
+    since = np.where(is_async | (previous < 0) | is_async[previous], iteration_start, previous + 1)
     wait = np.where(is_async, 0, job.wait)
     waited_before = np.cumsum(wait) - wait
     waited = waited_before - waited_before[since]
     extra_wait = waited[last_op] - group_min(instance, waited)
     source = last_flagged(wait > group_mean(ops.member, wait)[ops.member] / 2)[last_op]
     inherits = (extra_wait > _INHERITED_RATIO * lateness) & (source >= since[last_op])
-    return ops.ranks[ops.member[last_op]], np.where(inherits, instance[source], np.arange(instances.count))
+    return ops.members.ranks[ops.member[last_op]], np.where(inherits, instance[source], np.arange(instances.count))

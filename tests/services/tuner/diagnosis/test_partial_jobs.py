@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.accuracy import score_run
 from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from npuscope_simulator.job import GradientSync
 from npuscope_tuner.diagnosis.diagnose import diagnose
+from tests.support.scoring import score_run
 
 PIPELINE = Job(dp=2, tp=2, pp=2, steps=2, micro_batches=2, layers=1, counters_per_kernel=0)
 FLAT = replace(PIPELINE, dp=4, tp=1, pp=1)
@@ -71,9 +71,9 @@ def with_short_rank(load, tmp_path):
 
 
 @pytest.mark.parametrize("level", [0, 1])
-def test_a_slow_rank_that_lacks_a_step_is_priced_by_the_steps_that_it_has(with_short_rank, level):
-    job = replace(FLAT, steps=3, level=level, faults=(Fault(FaultKind.SLOW_COMPUTE, (3,)),))
-    score = score_run(job, with_short_rank(job, 3, replace(job, steps=2)))
+def test_a_slow_rank_that_lacks_a_step_is_priced_by_the_steps_that_it_has(run_of, level):
+    job = replace(FLAT, steps=3, level=level, faults=(Fault(FaultKind.SLOW_COMPUTE, (3,)),), late_starts=(3,))
+    score = score_run(job, run_of(job))
     assert score.found == [("SLOW_COMPUTE", [3])]
     assert score.price_errors["SLOW_COMPUTE"] < 0.1
 

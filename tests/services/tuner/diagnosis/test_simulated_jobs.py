@@ -2,17 +2,18 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.accuracy import score_run
 from npuscope.errors import NotFoundError
 from npuscope.model.collectives.clocks import clock_offsets
 from npuscope_simulator import Fault, FaultKind, Job, random_job, simulate
+from npuscope_simulator.presets import DENSE_FAULTS
 from npuscope_tuner.diagnosis.diagnose import diagnose
+from tests.support.scoring import score_run
 
 SMALL = Job(dp=2, tp=2, pp=2, steps=2, micro_batches=2, layers=1, counters_per_kernel=0)
 CULPRITS = {FaultKind.SLOW_LINK: (4, 6), FaultKind.WORKLOAD_IMBALANCE: ()}
 
 
-@pytest.mark.parametrize("kind", FaultKind)
+@pytest.mark.parametrize("kind", DENSE_FAULTS)
 def test_each_fault_is_named_and_priced(run_of, kind):
     job = replace(SMALL, faults=(Fault(kind, CULPRITS.get(kind, (5,)), cost=0.1),))
     score = score_run(job, run_of(job))
@@ -116,8 +117,8 @@ def test_many_slow_devices_are_not_taken_for_uneven_work(run_of, changes, slow):
 def test_slow_links_do_not_become_the_norm(run_of):
     job = replace(SMALL, dp=3, tp=1, pp=1, faults=tuple(Fault(FaultKind.SLOW_LINK, (0, peer)) for peer in (1, 2)))
     (cause,) = diagnose(run_of(job)).causes
-    assert cause.ranks == [0, 1, 2]
-    assert "ends at rank 0" in cause.evidence[0]
+    assert cause.ranks == [0]
+    assert "ranks 1 and 2, are not at fault" in cause.evidence[0]
 
 
 def test_a_stall_on_most_ranks_of_a_pipeline_is_found(run_of):

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from npuscope.model.arrays import group_sum
+from npuscope.model.job import Job
 from npuscope.model.replay.replayer import Saving
 from npuscope.v1.diagnosis_pb2 import CauseKind, KernelGap
 from npuscope_tuner.diagnosis.prose import Sentence
@@ -25,3 +29,11 @@ class Suspect:
     expected_ns: int | None = None
     kernels: Sequence[KernelGap] = ()
     evidence: Sequence[Sentence] = ()
+    # Whether it is a fault of the hardware, to be reported even while it costs little.
+    is_faulty: bool = False
+
+
+def most_saved_on_a_rank(job: Job, saving: Saving) -> float:
+    """An upper bound on what a saving can win, without a replay."""
+    local = group_sum(job.timeline.member, saving.local + np.zeros(len(job.timeline)))
+    return float((local + group_sum(job.ops.member, saving.transfer + np.zeros(len(job.ops)))).max())

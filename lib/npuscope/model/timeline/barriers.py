@@ -10,7 +10,8 @@ import numpy as np
 
 from npuscope.model.arrays import Flags, Ids, Values, group_argmax, group_ids, group_sum
 from npuscope.model.collectives.instances import Instances
-from npuscope.model.timeline import ISSUE, Timeline
+from npuscope.model.timeline.events import ISSUE, Timeline
+from npuscope.model.timeline.overlap import Overlap
 from npuscope.model.topology.peers import Peers
 
 # Idle time counts as long from this share of an iteration.
@@ -44,9 +45,11 @@ class _Issues:
         self.is_long &= ~waits
 
 
-def find_barriers(timeline: Timeline, instances: Instances, peers: Peers) -> tuple[Timeline, Barriers]:
+def find_barriers(
+    timeline: Timeline, overlap: Overlap, instances: Instances, peers: Peers
+) -> tuple[Timeline, Barriers]:
     """Also returns the timeline without that idle time."""
-    events = np.flatnonzero((timeline.event_type == ISSUE) & ~timeline.is_async[timeline.op])
+    events = np.flatnonzero((timeline.event_type == ISSUE) & ~overlap.is_async[timeline.op])
     op, idle = timeline.op[events], timeline.other_idle[events]
     is_long = idle > _LONG_RATIO * instances.end.max() / peers.iteration_count
     issues = _Issues(timeline.member[events], instances.start[op], idle, is_long, np.arange(len(events)))

@@ -1,0 +1,1 @@
+"""What each rank did between its ops, on the device and on the host."""

@@ -1,0 +1,1 @@
+"""What the profiled ranks show of the ranks that were not captured."""

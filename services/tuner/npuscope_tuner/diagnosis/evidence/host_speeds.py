@@ -1,0 +1,52 @@
+"""How quickly each rank's host launches kernels."""
+
+import numpy as np
+
+from npuscope.model.arrays import Flags, Values, group_ids, group_max, group_median, group_min, ratio
+from npuscope.model.job import Job
+from npuscope.model.timeline.events import ISSUE
+
+# A host whose launches take this many times longer than its peers' is slow.
+SLOW_HOST_RATIO = 1.15
+# A device that idles for this share of a segment was waiting for its host's launches.
+_STARVED_RATIO = 0.3
+
+
+def launch_slowness(job: Job) -> Values:
+    """Per member: its time for the median op's launches over that of its stage's quicker ranks; NaN if unknown."""
+    event, work = job.launches.event, job.launches.work
+    op, member = job.timeline.op[event], job.timeline.member[event]
+    same_op = group_ids(job.peers.position[op], job.peers.iteration[op])
+    over_quickest = ratio(work, group_min(same_op, work)[same_op], np.nan)
+    slowness = group_median(member, over_quickest, len(job.members))
+    # The quickest of many is quick by chance, so the healthy ranks lie somewhat above it.
+    stage = job.peers.stage
+    is_healthy = slowness < SLOW_HOST_RATIO * group_min(stage, np.nan_to_num(slowness, nan=np.inf))[stage]
+    return np.asarray(slowness / group_median(stage, np.where(is_healthy, slowness, np.nan))[stage])
+
+
+def idle_of_a_healthy_host(job: Job, is_slow: Flags) -> Values:
+    """Per event: the idle time that a slow host would leave if it were mended. For captures without launches.
+
+    The ranks that wait for a slow host show no idle time, as their own hosts get ahead meanwhile. They do idle just
+    after a synchronization, so those segments tell how many times slower the slow host is.
+    """
+    timeline, op = job.timeline, job.timeline.op
+    on_slow = is_slow[timeline.member] & (timeline.event_type == ISSUE)
+    on_healthy = ~is_slow[timeline.member] & (timeline.event_type == ISSUE)
+    same = group_ids(job.peers.position[op], job.peers.iteration[op])
+    length, idle = timeline.compute + timeline.other_idle, timeline.other_idle
+    usual_length, usual_idle = (group_median(same, np.where(on_healthy, each, np.nan))[same] for each in (length, idle))
+    both_starve = on_slow & (usual_idle > _STARVED_RATIO * usual_length)
+    if not both_starve.any():
+        return np.zeros(len(timeline))
+    # Of an iteration's such segments, the one where they idle most is least shortened by an earlier wait.
+    is_telling = both_starve & (usual_idle == group_max(job.cell, np.where(both_starve, usual_idle, 0))[job.cell])
+    slowness = length[is_telling].sum() / usual_length[is_telling].sum()
+    if slowness < SLOW_HOST_RATIO:
+        return np.zeros(len(timeline))
+    # The host goes on launching while the op before the segment runs.
+    previous = np.roll(op, 1)
+    busy = timeline.compute + np.where(job.overlap.is_async[previous], 0, job.ops.duration[previous])
+    healthy = np.maximum((busy + idle) / slowness - busy, 0)
+    return np.where(on_slow & ~is_telling, healthy, 0)
