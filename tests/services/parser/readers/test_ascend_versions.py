@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from npuscope_parser.readers.assembly.inference import type_in_name
-from tests.support.exports import MS, OUTPUT, count, problems, rewrite_json, rows
+from tests.support.exports import MS, OUTPUT, count, problems, rewrite_csv, rewrite_json, rows
 from tests.support.tuner import ask
 
 DATABASE = f"{OUTPUT}/ascend_pytorch_profiler_0.db"
@@ -125,6 +125,21 @@ def test_rows_that_are_still_in_a_databases_log_count(copy_of, load, given):
         for host in ("first", "second"):
             writer.executescript(f"UPDATE HOST_INFO SET hostName = '{host}'")
             assert rows(load(folder / given), "ranks", "host") == [(host,)]
+
+
+def test_an_export_whose_only_collectives_are_kernels_lacks_no_communication_file(copy_of, load):
+    def fuse(cells):
+        fused = {"HCCL": "MIX_AIV", "COMMUNICATION": "MIX_AIV"}
+        return [
+            [fused.get(cell, re.sub(r"^hcom_.*", "MoeDistributeDispatchV2", cell)) for cell in row] for row in cells
+        ]
+
+    folder = copy_of("text-level2/rank0_ascend_pt")
+    for path in folder.rglob("communication*.json"):
+        path.unlink()
+    rewrite_csv(folder / OUTPUT / "kernel_details.csv", fuse)
+    rewrite_json(folder / OUTPUT / "trace_view.json", lambda events: [e for e in events if e.get("cat") == "cpu_op"])
+    assert [name for name in problems(load(folder)) if name.startswith("communication")] == []
 
 
 def test_a_trace_without_the_devices_side_says_so(tmp_path, load):

@@ -9,6 +9,7 @@ from npuscope.tables.device import ALLOCATIONS, KERNELS, MEMORY
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.job import PARALLEL_STRATEGY
 from npuscope.tables.steps import ITERATIONS, STEPS
+from npuscope_parser.columns import matches
 from npuscope_parser.readers.assembly.capture_data import CaptureData, LostFile
 from npuscope_parser.readers.assembly.reading import all_readers
 
@@ -44,7 +45,9 @@ def missing_files(data: CaptureData, files: Sequence[str]) -> list[LostFile]:
     expected = ["trace_view.json"]
     if KERNELS in data.tables or steps["computing_ns"].null_count < len(steps):
         expected += _DEVICE_FILES
-    if len(data.get(COMM_OPS)) and (data.facts.get("level") or COMM_TASKS in data.tables):
+    # Collectives inside kernels are no HCCL ops, so the export writes no files for them.
+    has_hccl_ops = matches(data.get(COMM_OPS)["name"], r"(?i)^hcom_|-op\d").any()
+    if has_hccl_ops and (data.facts.get("level") or COMM_TASKS in data.tables):
         expected += _COMMUNICATION_FILES
     if FileKind.ANALYSIS_DATABASE in kinds and kinds.isdisjoint(map(kind_of, expected)):
         expected = [f"ascend_pytorch_profiler_{data.facts.get('rank', 0)}.db"]
