@@ -22,10 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from npuscope.v1 import diagnosis_pb2 as npuscope_dot_v1_dot_diagnosis__pb2
 from npuscope.v1 import run_pb2 as npuscope_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19npuscope/v1/advisor.proto\x12\x0bnpuscope.v1\x1a\x15npuscope/v1/run.proto\"\xd8\x01\n\rAdviseRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\'\n\x08language\x18\x02 \x01(\x0e\x32\x15.npuscope.v1.Language\x12\x0e\n\x06select\x18\x03 \x03(\t\x12\x0e\n\x06ignore\x18\x04 \x03(\t\x12>\n\nthresholds\x18\x05 \x03(\x0b\x32*.npuscope.v1.AdviseRequest.ThresholdsEntry\x1a\x31\n\x0fThresholdsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xb6\x01\n\x0e\x41\x64viseResponse\x12&\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x14.npuscope.v1.Finding\x12,\n\x0eminor_findings\x18\x02 \x03(\x0b\x32\x14.npuscope.v1.Finding\x12%\n\x07skipped\x18\x03 \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12\'\n\x08\x63overage\x18\x04 \x01(\x0b\x32\x15.npuscope.v1.Coverage\"\xcb\x02\n\x07\x46inding\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\'\n\x08severity\x18\x02 \x01(\x0e\x32\x15.npuscope.v1.Severity\x12\r\n\x05ranks\x18\x03 \x03(\x05\x12\x16\n\x0erecoverable_ns\x18\x04 \x01(\x03\x12\x0f\n\x07summary\x18\x05 \x01(\t\x12\x13\n\x0bsuggestions\x18\x06 \x03(\t\x12\r\n\x05title\x18\x07 \x01(\t\x12\x0f\n\x07symptom\x18\x08 \x01(\x08\x12\x32\n\x07\x66igures\x18\t \x03(\x0b\x32!.npuscope.v1.Finding.FiguresEntry\x12\'\n\x08\x65vidence\x18\n \x03(\x0b\x32\x15.npuscope.v1.Evidence\x12\x0f\n\x07variant\x18\x0b \x01(\t\x1a.\n\x0c\x46iguresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xa8\x01\n\x08\x45vidence\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\x12\x10\n\x08location\x18\x03 \x01(\t\x12\x18\n\x0b\x64uration_ns\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x17\n\ncall_count\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x11\n\x04rank\x18\x06 \x01(\x05H\x02\x88\x01\x01\x42\x0e\n\x0c_duration_nsB\r\n\x0b_call_countB\x07\n\x05_rank\"K\n\x10ListRulesRequest\x12\'\n\x08language\x18\x01 \x01(\x0e\x32\x15.npuscope.v1.Language\x12\x0e\n\x06select\x18\x02 \x03(\t\"@\n\x11ListRulesResponse\x12+\n\x05rules\x18\x01 \x03(\x0b\x32\x1c.npuscope.v1.RuleDescription\"\xb7\x01\n\x0fRuleDescription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05topic\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\x12\x13\n\x0b\x65xplanation\x18\x04 \x01(\t\x12\r\n\x05needs\x18\x05 \x03(\t\x12*\n\nthresholds\x18\x06 \x03(\x0b\x32\x16.npuscope.v1.Threshold\x12\x13\n\x0bsuggestions\x18\x07 \x03(\t\x12\x13\n\x0b\x61scend_only\x18\x08 \x01(\x08\"E\n\tThreshold\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rdefault_value\x18\x02 \x01(\x01\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t*q\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n\rSEVERITY_INFO\x10\x01\x12\x10\n\x0cSEVERITY_LOW\x10\x02\x12\x13\n\x0fSEVERITY_MEDIUM\x10\x03\x12\x11\n\rSEVERITY_HIGH\x10\x04\x32\x9f\x01\n\x0e\x41\x64visorService\x12\x41\n\x06\x41\x64vise\x12\x1a.npuscope.v1.AdviseRequest\x1a\x1b.npuscope.v1.AdviseResponse\x12J\n\tListRules\x12\x1d.npuscope.v1.ListRulesRequest\x1a\x1e.npuscope.v1.ListRulesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19npuscope/v1/advisor.proto\x12\x0bnpuscope.v1\x1a\x1bnpuscope/v1/diagnosis.proto\x1a\x15npuscope/v1/run.proto\"\xff\x01\n\rAdviseRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\'\n\x08language\x18\x02 \x01(\x0e\x32\x15.npuscope.v1.Language\x12\x0e\n\x06select\x18\x03 \x03(\t\x12\x0e\n\x06ignore\x18\x04 \x03(\t\x12>\n\nthresholds\x18\x05 \x03(\x0b\x32*.npuscope.v1.AdviseRequest.ThresholdsEntry\x12%\n\x05steps\x18\n \x01(\x0b\x32\x16.npuscope.v1.StepRange\x1a\x31\n\x0fThresholdsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xb6\x01\n\x0e\x41\x64viseResponse\x12&\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x14.npuscope.v1.Finding\x12,\n\x0eminor_findings\x18\x02 \x03(\x0b\x32\x14.npuscope.v1.Finding\x12%\n\x07skipped\x18\x03 \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12\'\n\x08\x63overage\x18\x04 \x01(\x0b\x32\x15.npuscope.v1.Coverage\"\xb3\x03\n\x07\x46inding\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\'\n\x08severity\x18\x02 \x01(\x0e\x32\x15.npuscope.v1.Severity\x12\r\n\x05ranks\x18\x03 \x03(\x05\x12\x16\n\x0erecoverable_ns\x18\x04 \x01(\x03\x12\x0f\n\x07summary\x18\x05 \x01(\t\x12\x13\n\x0bsuggestions\x18\x06 \x03(\t\x12\r\n\x05title\x18\x07 \x01(\t\x12\x0f\n\x07symptom\x18\x08 \x01(\x08\x12\x32\n\x07\x66igures\x18\t \x03(\x0b\x32!.npuscope.v1.Finding.FiguresEntry\x12\'\n\x08\x65vidence\x18\n \x03(\x0b\x32\x15.npuscope.v1.Evidence\x12\x0f\n\x07variant\x18\x0b \x01(\t\x12\x0f\n\x07\x63ost_ns\x18\x0c \x01(\x03\x12+\n\x0b\x63\x61use_kinds\x18\r \x03(\x0e\x32\x16.npuscope.v1.CauseKind\x12\x18\n\x0b\x63\x61use_index\x18\x0e \x01(\x05H\x00\x88\x01\x01\x1a.\n\x0c\x46iguresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0e\n\x0c_cause_index\"\xa8\x01\n\x08\x45vidence\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\x12\x10\n\x08location\x18\x03 \x01(\t\x12\x18\n\x0b\x64uration_ns\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x17\n\ncall_count\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x11\n\x04rank\x18\x06 \x01(\x05H\x02\x88\x01\x01\x42\x0e\n\x0c_duration_nsB\r\n\x0b_call_countB\x07\n\x05_rank\"K\n\x10ListRulesRequest\x12\'\n\x08language\x18\x01 \x01(\x0e\x32\x15.npuscope.v1.Language\x12\x0e\n\x06select\x18\x02 \x03(\t\"@\n\x11ListRulesResponse\x12+\n\x05rules\x18\x01 \x03(\x0b\x32\x1c.npuscope.v1.RuleDescription\"\xb7\x01\n\x0fRuleDescription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05topic\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\x12\x13\n\x0b\x65xplanation\x18\x04 \x01(\t\x12\r\n\x05needs\x18\x05 \x03(\t\x12*\n\nthresholds\x18\x06 \x03(\x0b\x32\x16.npuscope.v1.Threshold\x12\x13\n\x0bsuggestions\x18\x07 \x03(\t\x12\x13\n\x0b\x61scend_only\x18\x08 \x01(\x08\"E\n\tThreshold\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rdefault_value\x18\x02 \x01(\x01\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t*q\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n\rSEVERITY_INFO\x10\x01\x12\x10\n\x0cSEVERITY_LOW\x10\x02\x12\x13\n\x0fSEVERITY_MEDIUM\x10\x03\x12\x11\n\rSEVERITY_HIGH\x10\x04\x32\x9f\x01\n\x0e\x41\x64visorService\x12\x41\n\x06\x41\x64vise\x12\x1a.npuscope.v1.AdviseRequest\x1a\x1b.npuscope.v1.AdviseResponse\x12J\n\tListRules\x12\x1d.npuscope.v1.ListRulesRequest\x1a\x1e.npuscope.v1.ListRulesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,28 +37,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ADVISEREQUEST_THRESHOLDSENTRY']._serialized_options = b'8\001'
   _globals['_FINDING_FIGURESENTRY']._loaded_options = None
   _globals['_FINDING_FIGURESENTRY']._serialized_options = b'8\001'
-  _globals['_SEVERITY']._serialized_start=1374
-  _globals['_SEVERITY']._serialized_end=1487
-  _globals['_ADVISEREQUEST']._serialized_start=66
-  _globals['_ADVISEREQUEST']._serialized_end=282
-  _globals['_ADVISEREQUEST_THRESHOLDSENTRY']._serialized_start=233
-  _globals['_ADVISEREQUEST_THRESHOLDSENTRY']._serialized_end=282
-  _globals['_ADVISERESPONSE']._serialized_start=285
-  _globals['_ADVISERESPONSE']._serialized_end=467
-  _globals['_FINDING']._serialized_start=470
-  _globals['_FINDING']._serialized_end=801
-  _globals['_FINDING_FIGURESENTRY']._serialized_start=755
-  _globals['_FINDING_FIGURESENTRY']._serialized_end=801
-  _globals['_EVIDENCE']._serialized_start=804
-  _globals['_EVIDENCE']._serialized_end=972
-  _globals['_LISTRULESREQUEST']._serialized_start=974
-  _globals['_LISTRULESREQUEST']._serialized_end=1049
-  _globals['_LISTRULESRESPONSE']._serialized_start=1051
-  _globals['_LISTRULESRESPONSE']._serialized_end=1115
-  _globals['_RULEDESCRIPTION']._serialized_start=1118
-  _globals['_RULEDESCRIPTION']._serialized_end=1301
-  _globals['_THRESHOLD']._serialized_start=1303
-  _globals['_THRESHOLD']._serialized_end=1372
-  _globals['_ADVISORSERVICE']._serialized_start=1490
-  _globals['_ADVISORSERVICE']._serialized_end=1649
+  _globals['_SEVERITY']._serialized_start=1546
+  _globals['_SEVERITY']._serialized_end=1659
+  _globals['_ADVISEREQUEST']._serialized_start=95
+  _globals['_ADVISEREQUEST']._serialized_end=350
+  _globals['_ADVISEREQUEST_THRESHOLDSENTRY']._serialized_start=301
+  _globals['_ADVISEREQUEST_THRESHOLDSENTRY']._serialized_end=350
+  _globals['_ADVISERESPONSE']._serialized_start=353
+  _globals['_ADVISERESPONSE']._serialized_end=535
+  _globals['_FINDING']._serialized_start=538
+  _globals['_FINDING']._serialized_end=973
+  _globals['_FINDING_FIGURESENTRY']._serialized_start=911
+  _globals['_FINDING_FIGURESENTRY']._serialized_end=957
+  _globals['_EVIDENCE']._serialized_start=976
+  _globals['_EVIDENCE']._serialized_end=1144
+  _globals['_LISTRULESREQUEST']._serialized_start=1146
+  _globals['_LISTRULESREQUEST']._serialized_end=1221
+  _globals['_LISTRULESRESPONSE']._serialized_start=1223
+  _globals['_LISTRULESRESPONSE']._serialized_end=1287
+  _globals['_RULEDESCRIPTION']._serialized_start=1290
+  _globals['_RULEDESCRIPTION']._serialized_end=1473
+  _globals['_THRESHOLD']._serialized_start=1475
+  _globals['_THRESHOLD']._serialized_end=1544
+  _globals['_ADVISORSERVICE']._serialized_start=1662
+  _globals['_ADVISORSERVICE']._serialized_end=1821
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from npuscope.v1 import diagnosis_pb2 as _diagnosis_pb2
 from npuscope.v1 import run_pb2 as _run_pb2
 import builtins as _builtins
 import sys
@@ -83,6 +84,7 @@ class AdviseRequest(_message.Message):
     SELECT_FIELD_NUMBER: _builtins.int
     IGNORE_FIELD_NUMBER: _builtins.int
     THRESHOLDS_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     language: _run_pb2.Language.ValueType
@@ -99,6 +101,10 @@ class AdviseRequest(_message.Message):
     def thresholds(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """Thresholds to override, by names such as slow-dataloader.slow_fetch_ms."""
 
+    @_builtins.property
+    def steps(self) -> _run_pb2.StepRange:
+        """The steps to check. If absent, all but an evident warm-up."""
+
     def __init__(
         self,
         *,
@@ -107,10 +113,11 @@ class AdviseRequest(_message.Message):
         select: _abc.Iterable[_builtins.str] | None = ...,
         ignore: _abc.Iterable[_builtins.str] | None = ...,
         thresholds: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        steps: _run_pb2.StepRange | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["steps", b"steps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ignore", b"ignore", "language", b"language", "run", b"run", "select", b"select", "thresholds", b"thresholds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ignore", b"ignore", "language", b"language", "run", b"run", "select", b"select", "steps", b"steps", "thresholds", b"thresholds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -195,12 +202,15 @@ class Finding(_message.Message):
     FIGURES_FIELD_NUMBER: _builtins.int
     EVIDENCE_FIELD_NUMBER: _builtins.int
     VARIANT_FIELD_NUMBER: _builtins.int
+    COST_NS_FIELD_NUMBER: _builtins.int
+    CAUSE_KINDS_FIELD_NUMBER: _builtins.int
+    CAUSE_INDEX_FIELD_NUMBER: _builtins.int
     rule: _builtins.str
     """The rule, such as slow-dataloader."""
     severity: Global___Severity.ValueType
     """Follows from the recoverable time."""
     recoverable_ns: _builtins.int
-    """An estimate of what a step would gain. Never more than the step."""
+    """What a step would gain. Never more than `cost_ns`, nor than the step."""
     summary: _builtins.str
     """The finding in plain words and numbers."""
     title: _builtins.str
@@ -209,6 +219,12 @@ class Finding(_message.Message):
     """Whether it only reflects a wait for another rank, so that fixing it wins nothing."""
     variant: _builtins.str
     """Which of its rule's cases it is. With the rule, it identifies a finding across runs and languages."""
+    cost_ns: _builtins.int
+    """What a fix would save per step on the rank that the problem hits hardest in that step."""
+    cause_index: _builtins.int
+    """In a report: the place in `causes` of the cause that it repeats. It is then that cause's evidence, and wins
+    nothing beyond what the cause does.
+    """
     @_builtins.property
     def ranks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The ranks that have it."""
@@ -225,6 +241,10 @@ class Finding(_message.Message):
     def evidence(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evidence]:
         """The costliest instances."""
 
+    @_builtins.property
+    def cause_kinds(self) -> _containers.RepeatedScalarFieldContainer[_diagnosis_pb2.CauseKind.ValueType]:
+        """The kinds of cause that the same fault can show up as."""
+
     def __init__(
         self,
         *,
@@ -239,12 +259,17 @@ class Finding(_message.Message):
         figures: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         evidence: _abc.Iterable[Global___Evidence] | None = ...,
         variant: _builtins.str = ...,
+        cost_ns: _builtins.int = ...,
+        cause_kinds: _abc.Iterable[_diagnosis_pb2.CauseKind.ValueType] | None = ...,
+        cause_index: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cause_index", b"_cause_index", "cause_index", b"cause_index"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence", "figures", b"figures", "ranks", b"ranks", "recoverable_ns", b"recoverable_ns", "rule", b"rule", "severity", b"severity", "suggestions", b"suggestions", "summary", b"summary", "symptom", b"symptom", "title", b"title", "variant", b"variant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cause_index", b"_cause_index", "cause_index", b"cause_index", "cause_kinds", b"cause_kinds", "cost_ns", b"cost_ns", "evidence", b"evidence", "figures", b"figures", "ranks", b"ranks", "recoverable_ns", b"recoverable_ns", "rule", b"rule", "severity", b"severity", "suggestions", b"suggestions", "summary", b"summary", "symptom", b"symptom", "title", b"title", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__cause_index: _TypeAlias = _typing.Literal["cause_index"]  # noqa: Y015
+    _WhichOneofArgType__cause_index: _TypeAlias = _typing.Literal["_cause_index", b"_cause_index"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cause_index) -> _WhichOneofReturnType__cause_index | None: ...
 
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
 

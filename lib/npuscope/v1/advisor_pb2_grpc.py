@@ -52,7 +52,7 @@ class AdvisorServiceServicer:
     """
 
     def Advise(self, request, context):
-        """Runs the rules on every rank and step.
+        """Runs the rules on every rank.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -17,7 +17,7 @@ class AdvisorServiceStub:
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     Advise: _grpc.UnaryUnaryMultiCallable[_advisor_pb2.AdviseRequest, _advisor_pb2.AdviseResponse]
-    """Runs the rules on every rank and step."""
+    """Runs the rules on every rank."""
     ListRules: _grpc.UnaryUnaryMultiCallable[_advisor_pb2.ListRulesRequest, _advisor_pb2.ListRulesResponse]
     """Describes the rules that this advisor has."""
 
@@ -30,7 +30,7 @@ class AdvisorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _advisor_pb2.AdviseRequest,
         context: _grpc.ServicerContext,
     ) -> _advisor_pb2.AdviseResponse:
-        """Runs the rules on every rank and step."""
+        """Runs the rules on every rank."""
 
     @_abc_1.abstractmethod
     def ListRules(

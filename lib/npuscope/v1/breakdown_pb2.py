@@ -25,17 +25,17 @@ _sym_db = _symbol_database.Default()
 from npuscope.v1 import run_pb2 as npuscope_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bnpuscope/v1/breakdown.proto\x12\x0bnpuscope.v1\x1a\x15npuscope/v1/run.proto\"b\n\x10ListStepsRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\tB\x07\n\x05_step\"\xa7\x01\n\x11ListStepsResponse\x12)\n\x05steps\x18\x01 \x03(\x0b\x32\x1a.npuscope.v1.StepBreakdown\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\'\n\x08\x63overage\x18\x03 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Skipped\"\xc7\x02\n\rStepBreakdown\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12\x0c\n\x04step\x18\x02 \x01(\x03\x12\x18\n\x0b\x64uration_ns\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x19\n\x0c\x63omputing_ns\x18\x04 \x01(\x03H\x01\x88\x01\x01\x12\x1d\n\x10\x63ommunication_ns\x18\x05 \x01(\x03H\x02\x88\x01\x01\x12%\n\x18\x65xposed_communication_ns\x18\x06 \x01(\x03H\x03\x88\x01\x01\x12\x14\n\x07\x66ree_ns\x18\x07 \x01(\x03H\x04\x88\x01\x01\x12\x19\n\x0cpreparing_ns\x18\x08 \x01(\x03H\x05\x88\x01\x01\x42\x0e\n\x0c_duration_nsB\x0f\n\r_computing_nsB\x13\n\x11_communication_nsB\x1b\n\x19_exposed_communication_nsB\n\n\x08_free_nsB\x0f\n\r_preparing_nsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bnpuscope/v1/breakdown.proto\x12\x0bnpuscope.v1\x1a\x15npuscope/v1/run.proto\"\x89\x01\n\x10ListStepsRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12%\n\x05steps\x18\n \x01(\x0b\x32\x16.npuscope.v1.StepRangeB\x07\n\x05_step\"\xc9\x01\n\x11ListStepsResponse\x12)\n\x05steps\x18\x01 \x03(\x0b\x32\x1a.npuscope.v1.StepBreakdown\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\'\n\x08\x63overage\x18\x03 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12\x14\n\x07step_ns\x18\x05 \x01(\x03H\x00\x88\x01\x01\x42\n\n\x08_step_ns\"\xb7\x03\n\rStepBreakdown\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12\x0c\n\x04step\x18\x02 \x01(\x03\x12\x18\n\x0b\x64uration_ns\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x19\n\x0c\x63omputing_ns\x18\x04 \x01(\x03H\x01\x88\x01\x01\x12\x1d\n\x10\x63ommunication_ns\x18\x05 \x01(\x03H\x02\x88\x01\x01\x12%\n\x18\x65xposed_communication_ns\x18\x06 \x01(\x03H\x03\x88\x01\x01\x12\x14\n\x07\x66ree_ns\x18\x07 \x01(\x03H\x04\x88\x01\x01\x12\x19\n\x0cpreparing_ns\x18\x08 \x01(\x03H\x05\x88\x01\x01\x12\x16\n\tlength_ns\x18\t \x01(\x03H\x06\x88\x01\x01\x12\x14\n\x07idle_ns\x18\n \x01(\x03H\x07\x88\x01\x01\x12\x17\n\nlead_in_ns\x18\x0b \x01(\x03H\x08\x88\x01\x01\x42\x0e\n\x0c_duration_nsB\x0f\n\r_computing_nsB\x13\n\x11_communication_nsB\x1b\n\x19_exposed_communication_nsB\n\n\x08_free_nsB\x0f\n\r_preparing_nsB\x0c\n\n_length_nsB\n\n\x08_idle_nsB\r\n\x0b_lead_in_nsb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'npuscope.v1.breakdown_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTSTEPSREQUEST']._serialized_start=67
-  _globals['_LISTSTEPSREQUEST']._serialized_end=165
-  _globals['_LISTSTEPSRESPONSE']._serialized_start=168
-  _globals['_LISTSTEPSRESPONSE']._serialized_end=335
-  _globals['_STEPBREAKDOWN']._serialized_start=338
-  _globals['_STEPBREAKDOWN']._serialized_end=665
+  _globals['_LISTSTEPSREQUEST']._serialized_start=68
+  _globals['_LISTSTEPSREQUEST']._serialized_end=205
+  _globals['_LISTSTEPSRESPONSE']._serialized_start=208
+  _globals['_LISTSTEPSRESPONSE']._serialized_end=409
+  _globals['_STEPBREAKDOWN']._serialized_start=412
+  _globals['_STEPBREAKDOWN']._serialized_end=851
 # @@protoc_insertion_point(module_scope)

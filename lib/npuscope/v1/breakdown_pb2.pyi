@@ -12,10 +12,10 @@ import builtins as _builtins
 import sys
 import typing as _typing
 
-if sys.version_info >= (3, 11):
-    from typing import TypeAlias as _TypeAlias, Never as _Never
+if sys.version_info >= (3, 10):
+    from typing import TypeAlias as _TypeAlias
 else:
-    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
+    from typing_extensions import TypeAlias as _TypeAlias
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -29,6 +29,7 @@ class ListStepsRequest(_message.Message):
     STEP_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -37,6 +38,10 @@ class ListStepsRequest(_message.Message):
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str
     """The token that the page before returned."""
+    @_builtins.property
+    def steps(self) -> _run_pb2.StepRange:
+        """The steps to list; all if absent."""
+
     def __init__(
         self,
         *,
@@ -44,10 +49,11 @@ class ListStepsRequest(_message.Message):
         step: _builtins.int | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        steps: _run_pb2.StepRange | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "step", b"step", "steps", b"steps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "step", b"step", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
@@ -65,8 +71,11 @@ class ListStepsResponse(_message.Message):
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     COVERAGE_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
+    STEP_NS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
+    step_ns: _builtins.int
+    """The job's step, from start to start: the mean length on the rank where that is longest. Absent if unknown."""
     @_builtins.property
     def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___StepBreakdown]:
         """By rank, then step."""
@@ -86,12 +95,15 @@ class ListStepsResponse(_message.Message):
         next_page_token: _builtins.str = ...,
         coverage: _run_pb2.Coverage | None = ...,
         skipped: _abc.Iterable[_run_pb2.Skipped] | None = ...,
+        step_ns: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_step_ns", b"_step_ns", "coverage", b"coverage", "step_ns", b"step_ns"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "next_page_token", b"next_page_token", "skipped", b"skipped", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step_ns", b"_step_ns", "coverage", b"coverage", "next_page_token", b"next_page_token", "skipped", b"skipped", "step_ns", b"step_ns", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__step_ns: _TypeAlias = _typing.Literal["step_ns"]  # noqa: Y015
+    _WhichOneofArgType__step_ns: _TypeAlias = _typing.Literal["_step_ns", b"_step_ns"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__step_ns) -> _WhichOneofReturnType__step_ns | None: ...
 
 Global___ListStepsResponse: _TypeAlias = ListStepsResponse  # noqa: Y015
 
@@ -109,6 +121,9 @@ class StepBreakdown(_message.Message):
     EXPOSED_COMMUNICATION_NS_FIELD_NUMBER: _builtins.int
     FREE_NS_FIELD_NUMBER: _builtins.int
     PREPARING_NS_FIELD_NUMBER: _builtins.int
+    LENGTH_NS_FIELD_NUMBER: _builtins.int
+    IDLE_NS_FIELD_NUMBER: _builtins.int
+    LEAD_IN_NS_FIELD_NUMBER: _builtins.int
     rank: _builtins.int
     """The global rank."""
     step: _builtins.int
@@ -125,6 +140,12 @@ class StepBreakdown(_message.Message):
     """Neither computing nor communicating."""
     preparing_ns: _builtins.int
     """From the host's start of the step to its first kernel; not part of the duration."""
+    length_ns: _builtins.int
+    """From its start to the next step's: computing, exposed communication and idle together."""
+    idle_ns: _builtins.int
+    """All the time in which the device neither computed nor communicated, the lead-in included."""
+    lead_in_ns: _builtins.int
+    """The idle time before its first kernel: since the step before ended, or else since the host began this one."""
     def __init__(
         self,
         *,
@@ -136,10 +157,13 @@ class StepBreakdown(_message.Message):
         exposed_communication_ns: _builtins.int | None = ...,
         free_ns: _builtins.int | None = ...,
         preparing_ns: _builtins.int | None = ...,
+        length_ns: _builtins.int | None = ...,
+        idle_ns: _builtins.int | None = ...,
+        lead_in_ns: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_communication_ns", b"_communication_ns", "_computing_ns", b"_computing_ns", "_duration_ns", b"_duration_ns", "_exposed_communication_ns", b"_exposed_communication_ns", "_free_ns", b"_free_ns", "_preparing_ns", b"_preparing_ns", "communication_ns", b"communication_ns", "computing_ns", b"computing_ns", "duration_ns", b"duration_ns", "exposed_communication_ns", b"exposed_communication_ns", "free_ns", b"free_ns", "preparing_ns", b"preparing_ns"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_communication_ns", b"_communication_ns", "_computing_ns", b"_computing_ns", "_duration_ns", b"_duration_ns", "_exposed_communication_ns", b"_exposed_communication_ns", "_free_ns", b"_free_ns", "_idle_ns", b"_idle_ns", "_lead_in_ns", b"_lead_in_ns", "_length_ns", b"_length_ns", "_preparing_ns", b"_preparing_ns", "communication_ns", b"communication_ns", "computing_ns", b"computing_ns", "duration_ns", b"duration_ns", "exposed_communication_ns", b"exposed_communication_ns", "free_ns", b"free_ns", "idle_ns", b"idle_ns", "lead_in_ns", b"lead_in_ns", "length_ns", b"length_ns", "preparing_ns", b"preparing_ns"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_communication_ns", b"_communication_ns", "_computing_ns", b"_computing_ns", "_duration_ns", b"_duration_ns", "_exposed_communication_ns", b"_exposed_communication_ns", "_free_ns", b"_free_ns", "_preparing_ns", b"_preparing_ns", "communication_ns", b"communication_ns", "computing_ns", b"computing_ns", "duration_ns", b"duration_ns", "exposed_communication_ns", b"exposed_communication_ns", "free_ns", b"free_ns", "preparing_ns", b"preparing_ns", "rank", b"rank", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_communication_ns", b"_communication_ns", "_computing_ns", b"_computing_ns", "_duration_ns", b"_duration_ns", "_exposed_communication_ns", b"_exposed_communication_ns", "_free_ns", b"_free_ns", "_idle_ns", b"_idle_ns", "_lead_in_ns", b"_lead_in_ns", "_length_ns", b"_length_ns", "_preparing_ns", b"_preparing_ns", "communication_ns", b"communication_ns", "computing_ns", b"computing_ns", "duration_ns", b"duration_ns", "exposed_communication_ns", b"exposed_communication_ns", "free_ns", b"free_ns", "idle_ns", b"idle_ns", "lead_in_ns", b"lead_in_ns", "length_ns", b"length_ns", "preparing_ns", b"preparing_ns", "rank", b"rank", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__communication_ns: _TypeAlias = _typing.Literal["communication_ns"]  # noqa: Y015
     _WhichOneofArgType__communication_ns: _TypeAlias = _typing.Literal["_communication_ns", b"_communication_ns"]  # noqa: Y015
@@ -151,6 +175,12 @@ class StepBreakdown(_message.Message):
     _WhichOneofArgType__exposed_communication_ns: _TypeAlias = _typing.Literal["_exposed_communication_ns", b"_exposed_communication_ns"]  # noqa: Y015
     _WhichOneofReturnType__free_ns: _TypeAlias = _typing.Literal["free_ns"]  # noqa: Y015
     _WhichOneofArgType__free_ns: _TypeAlias = _typing.Literal["_free_ns", b"_free_ns"]  # noqa: Y015
+    _WhichOneofReturnType__idle_ns: _TypeAlias = _typing.Literal["idle_ns"]  # noqa: Y015
+    _WhichOneofArgType__idle_ns: _TypeAlias = _typing.Literal["_idle_ns", b"_idle_ns"]  # noqa: Y015
+    _WhichOneofReturnType__lead_in_ns: _TypeAlias = _typing.Literal["lead_in_ns"]  # noqa: Y015
+    _WhichOneofArgType__lead_in_ns: _TypeAlias = _typing.Literal["_lead_in_ns", b"_lead_in_ns"]  # noqa: Y015
+    _WhichOneofReturnType__length_ns: _TypeAlias = _typing.Literal["length_ns"]  # noqa: Y015
+    _WhichOneofArgType__length_ns: _TypeAlias = _typing.Literal["_length_ns", b"_length_ns"]  # noqa: Y015
     _WhichOneofReturnType__preparing_ns: _TypeAlias = _typing.Literal["preparing_ns"]  # noqa: Y015
     _WhichOneofArgType__preparing_ns: _TypeAlias = _typing.Literal["_preparing_ns", b"_preparing_ns"]  # noqa: Y015
     @_typing.overload
@@ -163,6 +193,12 @@ class StepBreakdown(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exposed_communication_ns) -> _WhichOneofReturnType__exposed_communication_ns | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__free_ns) -> _WhichOneofReturnType__free_ns | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__idle_ns) -> _WhichOneofReturnType__idle_ns | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lead_in_ns) -> _WhichOneofReturnType__lead_in_ns | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__length_ns) -> _WhichOneofReturnType__length_ns | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__preparing_ns) -> _WhichOneofReturnType__preparing_ns | None: ...
 

@@ -59,6 +59,7 @@ class ListLinksRequest(_message.Message):
     CRITICAL_OPS_FIELD_NUMBER: _builtins.int
     HARDWARE_FIELD_NUMBER: _builtins.int
     INCLUDE_LOCAL_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -79,6 +80,10 @@ class ListLinksRequest(_message.Message):
     def hardware(self) -> Global___Hardware:
         """What the links are rated for."""
 
+    @_builtins.property
+    def steps(self) -> _run_pb2.StepRange:
+        """The steps to cover; all if absent."""
+
     def __init__(
         self,
         *,
@@ -90,10 +95,11 @@ class ListLinksRequest(_message.Message):
         critical_ops: _critical_path_pb2.CriticalOps | None = ...,
         hardware: Global___Hardware | None = ...,
         include_local: _builtins.bool = ...,
+        steps: _run_pb2.StepRange | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "step", b"step", "steps", b"steps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "include_local", b"include_local", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "split", b"split", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "include_local", b"include_local", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "split", b"split", "step", b"step", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
@@ -160,6 +166,8 @@ class Link(_message.Message):
     GROUP_KEY_FIELD_NUMBER: _builtins.int
     OP_TYPE_FIELD_NUMBER: _builtins.int
     OP_NAME_FIELD_NUMBER: _builtins.int
+    PEER_SPEED_RATIO_FIELD_NUMBER: _builtins.int
+    SLOW_FIELD_NUMBER: _builtins.int
     rank: _builtins.int
     """The rank that ran the transfers: on HCCS the receiver, on RDMA the sender."""
     peer_rank: _builtins.int
@@ -186,6 +194,10 @@ class Link(_message.Message):
     """The op type in lower case, in a split listing."""
     op_name: _builtins.str
     """The op, in a listing by op."""
+    peer_speed_ratio: _builtins.float
+    """Its speed over that of its peer links, in a listing that is not split. Absent where it has none to compare with."""
+    slow: _builtins.bool
+    """Whether that makes it a slow link."""
     def __init__(
         self,
         *,
@@ -202,10 +214,12 @@ class Link(_message.Message):
         group_key: _builtins.str | None = ...,
         op_type: _builtins.str | None = ...,
         op_name: _builtins.str | None = ...,
+        peer_speed_ratio: _builtins.float | None = ...,
+        slow: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gigabytes_per_second", b"_gigabytes_per_second", "_group_key", b"_group_key", "_large_packet_ratio", b"_large_packet_ratio", "_op_name", b"_op_name", "_op_type", b"_op_type", "_peer_rank", b"_peer_rank", "_step", b"_step", "_utilization_ratio", b"_utilization_ratio", "gigabytes_per_second", b"gigabytes_per_second", "group_key", b"group_key", "large_packet_ratio", b"large_packet_ratio", "op_name", b"op_name", "op_type", b"op_type", "peer_rank", b"peer_rank", "step", b"step", "utilization_ratio", b"utilization_ratio"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_gigabytes_per_second", b"_gigabytes_per_second", "_group_key", b"_group_key", "_large_packet_ratio", b"_large_packet_ratio", "_op_name", b"_op_name", "_op_type", b"_op_type", "_peer_rank", b"_peer_rank", "_peer_speed_ratio", b"_peer_speed_ratio", "_step", b"_step", "_utilization_ratio", b"_utilization_ratio", "gigabytes_per_second", b"gigabytes_per_second", "group_key", b"group_key", "large_packet_ratio", b"large_packet_ratio", "op_name", b"op_name", "op_type", b"op_type", "peer_rank", b"peer_rank", "peer_speed_ratio", b"peer_speed_ratio", "step", b"step", "utilization_ratio", b"utilization_ratio"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gigabytes_per_second", b"_gigabytes_per_second", "_group_key", b"_group_key", "_large_packet_ratio", b"_large_packet_ratio", "_op_name", b"_op_name", "_op_type", b"_op_type", "_peer_rank", b"_peer_rank", "_step", b"_step", "_utilization_ratio", b"_utilization_ratio", "duration_ns", b"duration_ns", "gigabytes_per_second", b"gigabytes_per_second", "group_key", b"group_key", "large_packet_ratio", b"large_packet_ratio", "op_name", b"op_name", "op_type", b"op_type", "peer_rank", b"peer_rank", "rank", b"rank", "size_bytes", b"size_bytes", "step", b"step", "transport", b"transport", "unmapped_peer", b"unmapped_peer", "utilization_ratio", b"utilization_ratio"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gigabytes_per_second", b"_gigabytes_per_second", "_group_key", b"_group_key", "_large_packet_ratio", b"_large_packet_ratio", "_op_name", b"_op_name", "_op_type", b"_op_type", "_peer_rank", b"_peer_rank", "_peer_speed_ratio", b"_peer_speed_ratio", "_step", b"_step", "_utilization_ratio", b"_utilization_ratio", "duration_ns", b"duration_ns", "gigabytes_per_second", b"gigabytes_per_second", "group_key", b"group_key", "large_packet_ratio", b"large_packet_ratio", "op_name", b"op_name", "op_type", b"op_type", "peer_rank", b"peer_rank", "peer_speed_ratio", b"peer_speed_ratio", "rank", b"rank", "size_bytes", b"size_bytes", "slow", b"slow", "step", b"step", "transport", b"transport", "unmapped_peer", b"unmapped_peer", "utilization_ratio", b"utilization_ratio"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gigabytes_per_second: _TypeAlias = _typing.Literal["gigabytes_per_second"]  # noqa: Y015
     _WhichOneofArgType__gigabytes_per_second: _TypeAlias = _typing.Literal["_gigabytes_per_second", b"_gigabytes_per_second"]  # noqa: Y015
@@ -219,6 +233,8 @@ class Link(_message.Message):
     _WhichOneofArgType__op_type: _TypeAlias = _typing.Literal["_op_type", b"_op_type"]  # noqa: Y015
     _WhichOneofReturnType__peer_rank: _TypeAlias = _typing.Literal["peer_rank"]  # noqa: Y015
     _WhichOneofArgType__peer_rank: _TypeAlias = _typing.Literal["_peer_rank", b"_peer_rank"]  # noqa: Y015
+    _WhichOneofReturnType__peer_speed_ratio: _TypeAlias = _typing.Literal["peer_speed_ratio"]  # noqa: Y015
+    _WhichOneofArgType__peer_speed_ratio: _TypeAlias = _typing.Literal["_peer_speed_ratio", b"_peer_speed_ratio"]  # noqa: Y015
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
     _WhichOneofReturnType__utilization_ratio: _TypeAlias = _typing.Literal["utilization_ratio"]  # noqa: Y015
@@ -235,6 +251,8 @@ class Link(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__op_type) -> _WhichOneofReturnType__op_type | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__peer_rank) -> _WhichOneofReturnType__peer_rank | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__peer_speed_ratio) -> _WhichOneofReturnType__peer_speed_ratio | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__step) -> _WhichOneofReturnType__step | None: ...
     @_typing.overload

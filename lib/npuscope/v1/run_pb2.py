@@ -24,23 +24,25 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15npuscope/v1/run.proto\x12\x0bnpuscope.v1\"\x9c\x01\n\x03Run\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\x12\x15\n\x08start_ns\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x13\n\x06\x65nd_ns\x18\x04 \x01(\x03H\x01\x88\x01\x01\x12\x12\n\nrank_count\x18\x05 \x01(\x05\x12\x10\n\x08\x61rriving\x18\x06 \x01(\x08\x12\x0b\n\x03uid\x18\x07 \x01(\tB\x0b\n\t_start_nsB\t\n\x07_end_ns\"\xbf\x02\n\x08\x43overage\x12\r\n\x05ranks\x18\x01 \x03(\x05\x12\x15\n\rmissing_ranks\x18\x02 \x03(\x05\x12\x17\n\nworld_size\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x35\n\x0bsize_source\x18\x04 \x01(\x0e\x32 .npuscope.v1.Coverage.SizeSource\x12&\n\x08problems\x18\x05 \x03(\x0b\x32\x14.npuscope.v1.Problem\x12\x10\n\x08\x61rriving\x18\x06 \x01(\x08\"t\n\nSizeSource\x12\x1b\n\x17SIZE_SOURCE_UNSPECIFIED\x10\x00\x12\x16\n\x12SIZE_SOURCE_STATED\x10\x01\x12\x18\n\x14SIZE_SOURCE_INFERRED\x10\x02\x12\x17\n\x13SIZE_SOURCE_UNKNOWN\x10\x03\x42\r\n\x0b_world_size\"D\n\x07Problem\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\x04rank\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x07\n\x05_rank\"6\n\x07Skipped\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05ranks\x18\x03 \x03(\x05*F\n\x08Language\x12\x18\n\x14LANGUAGE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bLANGUAGE_EN\x10\x01\x12\x0f\n\x0bLANGUAGE_ZH\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15npuscope/v1/run.proto\x12\x0bnpuscope.v1\"\x9c\x01\n\x03Run\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\x12\x15\n\x08start_ns\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x13\n\x06\x65nd_ns\x18\x04 \x01(\x03H\x01\x88\x01\x01\x12\x12\n\nrank_count\x18\x05 \x01(\x05\x12\x10\n\x08\x61rriving\x18\x06 \x01(\x08\x12\x0b\n\x03uid\x18\x07 \x01(\tB\x0b\n\t_start_nsB\t\n\x07_end_ns\"\xd6\x02\n\x08\x43overage\x12\r\n\x05ranks\x18\x01 \x03(\x05\x12\x15\n\rmissing_ranks\x18\x02 \x03(\x05\x12\x17\n\nworld_size\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x35\n\x0bsize_source\x18\x04 \x01(\x0e\x32 .npuscope.v1.Coverage.SizeSource\x12&\n\x08problems\x18\x05 \x03(\x0b\x32\x14.npuscope.v1.Problem\x12\x10\n\x08\x61rriving\x18\x06 \x01(\x08\x12\x15\n\rwarm_up_steps\x18\n \x03(\x03\"t\n\nSizeSource\x12\x1b\n\x17SIZE_SOURCE_UNSPECIFIED\x10\x00\x12\x16\n\x12SIZE_SOURCE_STATED\x10\x01\x12\x18\n\x14SIZE_SOURCE_INFERRED\x10\x02\x12\x17\n\x13SIZE_SOURCE_UNKNOWN\x10\x03\x42\r\n\x0b_world_size\"E\n\tStepRange\x12\x12\n\x05\x66irst\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\x04last\x18\x02 \x01(\x03H\x01\x88\x01\x01\x42\x08\n\x06_firstB\x07\n\x05_last\"D\n\x07Problem\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\x04rank\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x07\n\x05_rank\"6\n\x07Skipped\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05ranks\x18\x03 \x03(\x05*F\n\x08Language\x12\x18\n\x14LANGUAGE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bLANGUAGE_EN\x10\x01\x12\x0f\n\x0bLANGUAGE_ZH\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'npuscope.v1.run_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LANGUAGE']._serialized_start=645
-  _globals['_LANGUAGE']._serialized_end=715
+  _globals['_LANGUAGE']._serialized_start=739
+  _globals['_LANGUAGE']._serialized_end=809
   _globals['_RUN']._serialized_start=39
   _globals['_RUN']._serialized_end=195
   _globals['_COVERAGE']._serialized_start=198
-  _globals['_COVERAGE']._serialized_end=517
-  _globals['_COVERAGE_SIZESOURCE']._serialized_start=386
-  _globals['_COVERAGE_SIZESOURCE']._serialized_end=502
-  _globals['_PROBLEM']._serialized_start=519
-  _globals['_PROBLEM']._serialized_end=587
-  _globals['_SKIPPED']._serialized_start=589
-  _globals['_SKIPPED']._serialized_end=643
+  _globals['_COVERAGE']._serialized_end=540
+  _globals['_COVERAGE_SIZESOURCE']._serialized_start=409
+  _globals['_COVERAGE_SIZESOURCE']._serialized_end=525
+  _globals['_STEPRANGE']._serialized_start=542
+  _globals['_STEPRANGE']._serialized_end=611
+  _globals['_PROBLEM']._serialized_start=613
+  _globals['_PROBLEM']._serialized_end=681
+  _globals['_SKIPPED']._serialized_start=683
+  _globals['_SKIPPED']._serialized_end=737
 # @@protoc_insertion_point(module_scope)

@@ -137,6 +137,7 @@ class Coverage(_message.Message):
     SIZE_SOURCE_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
     ARRIVING_FIELD_NUMBER: _builtins.int
+    WARM_UP_STEPS_FIELD_NUMBER: _builtins.int
     world_size: _builtins.int
     """Ranks in the job; absent where that is unknown."""
     size_source: Global___Coverage.SizeSource.ValueType
@@ -155,6 +156,10 @@ class Coverage(_message.Message):
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___Problem]:
         """Input that could not be read in full. A Report lists these among its own problems instead."""
 
+    @_builtins.property
+    def warm_up_steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The first steps, which were left out as a warm-up."""
+
     def __init__(
         self,
         *,
@@ -164,16 +169,50 @@ class Coverage(_message.Message):
         size_source: Global___Coverage.SizeSource.ValueType = ...,
         problems: _abc.Iterable[Global___Problem] | None = ...,
         arriving: _builtins.bool = ...,
+        warm_up_steps: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_world_size", b"_world_size", "world_size", b"world_size"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_world_size", b"_world_size", "arriving", b"arriving", "missing_ranks", b"missing_ranks", "problems", b"problems", "ranks", b"ranks", "size_source", b"size_source", "world_size", b"world_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_world_size", b"_world_size", "arriving", b"arriving", "missing_ranks", b"missing_ranks", "problems", b"problems", "ranks", b"ranks", "size_source", b"size_source", "warm_up_steps", b"warm_up_steps", "world_size", b"world_size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__world_size: _TypeAlias = _typing.Literal["world_size"]  # noqa: Y015
     _WhichOneofArgType__world_size: _TypeAlias = _typing.Literal["_world_size", b"_world_size"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__world_size) -> _WhichOneofReturnType__world_size | None: ...
 
 Global___Coverage: _TypeAlias = Coverage  # noqa: Y015
+
+@_typing.final
+class StepRange(_message.Message):
+    """The steps that an answer covers. With neither end set, all but an evident warm-up."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIRST_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    first: _builtins.int
+    """The first step. 0 takes in a warm-up too."""
+    last: _builtins.int
+    """The last step, which is included."""
+    def __init__(
+        self,
+        *,
+        first: _builtins.int | None = ...,
+        last: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_first", b"_first", "_last", b"_last", "first", b"first", "last", b"last"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first", b"_first", "_last", b"_last", "first", b"first", "last", b"last"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__first: _TypeAlias = _typing.Literal["first"]  # noqa: Y015
+    _WhichOneofArgType__first: _TypeAlias = _typing.Literal["_first", b"_first"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__first) -> _WhichOneofReturnType__first | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+
+Global___StepRange: _TypeAlias = StepRange  # noqa: Y015
 
 @_typing.final
 class Problem(_message.Message):

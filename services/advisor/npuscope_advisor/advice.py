@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from npuscope.errors import describe_crash
+from npuscope.model.steps.grids import Steps
+from npuscope.model.steps.selection import in_range
 from npuscope.store.run_data import RunData
 from npuscope.v1.advisor_pb2 import SEVERITY_INFO, AdviseRequest, AdviseResponse, Evidence, Finding
 from npuscope.v1.run_pb2 import Skipped
@@ -14,7 +16,6 @@ from npuscope_advisor.framework.locations import locate
 from npuscope_advisor.framework.needs import gpu_ranks
 from npuscope_advisor.framework.rule import Context, Example, Observation
 from npuscope_advisor.framework.texts import fill, language_code, phrases
-from npuscope_advisor.views.steps import Steps
 
 logger = logging.getLogger(__name__)
 
@@ -33,9 +34,9 @@ class _Result:
 
 
 def advise(run: RunData, request: AdviseRequest | None = None) -> AdviseResponse:
-    """The run's findings. The request gives the language, rules and thresholds; its `run` plays no part."""
+    """The run's findings. The request gives the language, steps, rules and thresholds; its `run` plays no part."""
     request = request or AdviseRequest()
-    code = language_code(request.language)
+    run, code = in_range(run, request.steps), language_code(request.language)
     chosen, thresholds = catalog().choose(request.select, request.ignore), catalog().thresholds(request.thresholds)
     response = AdviseResponse(coverage=run.coverage)
     results: list[_Result] = []

@@ -13,6 +13,8 @@ class Calculator:
     rpc: str
     # From the request's run and the request to the response, whose `coverage` the service fills in.
     calculate: Callable[[RunData, Any], Any]
+    # Whether it gives a verdict, and so leaves out a warm-up unless the request names its steps.
+    skips_warm_up: bool = False
 
 
 def requested_step(request: Any) -> int | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from npuscope.model.views import query_model
 from npuscope.store.run_data import Parameters, RunData
 
 _KEPT_LISTINGS = 2
@@ -18,7 +19,7 @@ def listing(run: RunData, build: Callable[..., pa.Table], *arguments: Any) -> pa
 
 
 def query_listing(run: RunData, sql: str, parameters: Parameters) -> pa.Table:
-    return listing(run, RunData.query, sql, parameters)
+    return listing(run, query_model, sql, parameters)
 
 
 def _new_cache(run: RunData) -> Callable[[Callable[..., pa.Table], str], pa.Table]:

@@ -3,8 +3,10 @@
 from functools import partial
 from typing import Any
 
+from npuscope.model.steps.selection import in_range
 from npuscope.plugins import declared_in
 from npuscope.rpc.service import Service
+from npuscope.store.run_data import RunData
 from npuscope.store.store import Store
 from npuscope.v1 import tuner_pb2
 from npuscope_tuner import calculators
@@ -18,7 +20,16 @@ def tuner_service(store: Store) -> Service:
 
 
 def _answer(store: Store, calculator: Calculator, request: Any) -> Any:
-    run = store.open_run(request.run)
+    run = _chosen_steps(store.open_run(request.run), calculator, request)
     response = calculator.calculate(run, request)
     response.coverage.CopyFrom(run.coverage)
     return response
+
+
+def _chosen_steps(run: RunData, calculator: Calculator, request: Any) -> RunData:
+    given = {field.name for field, _ in request.ListFields()}
+    if "step" in given:
+        return run
+    if "steps" in given:
+        return in_range(run, request.steps)
+    return in_range(run) if calculator.skips_warm_up else run

@@ -63,13 +63,13 @@ def test_a_gain_above_the_mean_saving_is_explained(shared_store):
 
 @settings(max_examples=8)
 @given(st.lists(st.tuples(st.integers(0, 90), st.integers(1, 900)), min_size=1, max_size=4))
-def test_no_estimate_exceeds_the_step(shared_store, calls):
+def test_no_estimate_exceeds_the_devices_idle_time(shared_store, calls):
     names = [FETCH, "Optimizer.step#SGD.step", "AscendCL@aclrtFree", "AscendCL@aclrtSynchronizeStream"]
     spans = [call(start, start + ms, name, "api") for name in names for start, ms in calls]
     response = advise(plant(shared_store, {0: step(*spans, kernels=[kernel(990, 1000)] * 3, length=1000)}))
     gains = [finding.recoverable_ns for finding in response.findings]
     assert gains == sorted(gains, reverse=True)
-    assert 0 < gains[0] <= 10 * MS
+    assert 0 < gains[0] <= 990 * MS
     assert not [skipped for skipped in response.skipped if "crashed" in skipped.reason]
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from npuscope.model.pipeline import has_transfers
+from npuscope.model.steps.grids import Grid, Mask, Steps
 from npuscope.store.run_data import RunData
 from npuscope.v1.advisor_pb2 import SEVERITY_HIGH, SEVERITY_INFO, SEVERITY_LOW, SEVERITY_MEDIUM, Severity
 from npuscope.v1.run_pb2 import Coverage
-from npuscope_advisor.views.steps import Grid, Mask, Steps
 
 _SEVERITIES = ((0.10, SEVERITY_HIGH), (0.03, SEVERITY_MEDIUM), (0.01, SEVERITY_LOW))
 _SHARED_RATIO = 0.75

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow.compute as pc
 
+from npuscope.model.steps.grids import Steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import COMM_OPS, COMM_SIZES
 from npuscope.tables.host import HOST_SPANS
@@ -16,7 +17,6 @@ from npuscope_advisor.views.host import idle_gaps
 from npuscope_advisor.views.kernels import Kernel, Kernels
 from npuscope_advisor.views.memory import memory_peaks
 from npuscope_advisor.views.settings import Settings
-from npuscope_advisor.views.steps import Steps
 
 
 def gpu_ranks(run: RunData) -> frozenset[int]:
@@ -27,7 +27,7 @@ def gpu_ranks(run: RunData) -> frozenset[int]:
 def _has_ops_of_whole_job(run: RunData) -> bool:
     if run.coverage.size_source == Coverage.SIZE_SOURCE_UNKNOWN or run.coverage.missing_ranks:
         return False
-    (counts,) = run.rows("SELECT count(DISTINCT (rank, step)) AS pairs FROM comm_ops WHERE step IS NOT NULL")
+    (counts,) = run.rows("SELECT count(DISTINCT (rank, step)) AS pairs FROM comm_ops SEMI JOIN steps USING (step)")
     return bool(counts.pairs == len(run.ranks) * len(run.steps))
 
 
@@ -50,7 +50,7 @@ def _kernel_need(name: str, has_it: Callable[[Kernel], object]) -> Need:
 
 def _ranks_with_breakdown(run: RunData) -> list[int]:
     steps = run.derived(Steps)
-    return steps.ranks_where(~np.isnan(steps.computing_ns + steps.exposed_communication_ns + steps.free_ns))
+    return steps.ranks_where(~np.isnan(steps.idle_ns))
 
 
 def _ranks_with_runtime_calls(run: RunData) -> list[int]:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from npuscope.model.steps.grids import Grid, Steps
 from npuscope.store.run_data import RunData
-from npuscope_advisor.views.steps import Grid, Steps
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from npuscope.model.steps.grids import Grid, Mask
 from npuscope.store.run_data import RunData
 from npuscope_advisor.views.rows import Rows
-from npuscope_advisor.views.steps import Grid, Mask
 
 # An op transfers for no longer than its last member to arrive takes, nor than its packets take one after another.
 # The export's transit time is closer, unless it is from a plane that carried next to nothing.

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from npuscope.model.steps.grids import Steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.device import IS_COMPUTE, PIPE_RATIOS
 from npuscope_advisor.views.rows import Rows
-from npuscope_advisor.views.steps import Steps
 
 _MATRIX_WORK = re.compile(r"matmul|gemm|conv(?!ert)|attention|ffn|lstm|gru|rnn", re.IGNORECASE)
 _PER_ROW = ("rank", "step", "call_count", "total_ns", "first_start_ns")
@@ -25,7 +25,7 @@ SELECT name, coalesce(op_type, '') AS op_type, coalesce(core, '') AS core, block
     {", ".join(f"round(weighted_avg({ratio.name}, total_ns), 4) AS {ratio.name}" for ratio in PIPE_RATIOS)},
     list(({", ".join(_PER_ROW)})) AS places
 FROM kernel_sums
-WHERE step IS NOT NULL AND total_ns > 0 AND name IS NOT NULL AND {IS_COMPUTE}
+WHERE step IN (SELECT step FROM steps) AND total_ns > 0 AND name IS NOT NULL AND {IS_COMPUTE}
 GROUP BY ALL ORDER BY time_ns DESC, name, input_shapes, input_dtypes
 """
 

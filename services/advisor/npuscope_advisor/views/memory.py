@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from npuscope.model.steps.grids import Grid
 from npuscope.store.run_data import RunData
 from npuscope_advisor.views.rows import Rows
-from npuscope_advisor.views.steps import Grid
 
 GIB = 2**30
 

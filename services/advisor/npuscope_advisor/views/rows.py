@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
+from npuscope.model.steps.grids import Grid, Steps
+from npuscope.model.steps.window import in_steps
+from npuscope.model.views import query_model
 from npuscope.store.run_data import Parameters, RunData
 from npuscope_advisor.framework.rule import Example
-from npuscope_advisor.views.steps import Grid, Steps
 
 _LONGEST_DETAIL = 160
 
@@ -28,8 +30,8 @@ class Rows:
 
     @staticmethod
     def query(run: RunData, sql: str, parameters: Parameters | None = None) -> Rows:
-        table = run.query(sql, parameters)
-        return Rows(run.derived(Steps), table.filter(pc.is_valid(table["step"])))
+        """The rows of the steps that are being checked."""
+        return Rows(run.derived(Steps), in_steps(query_model(run, sql, parameters), run.steps))
 
     def __len__(self) -> int:
         return len(self.table)

@@ -16,4 +16,4 @@ def answer(run: RunData, request: DiagnoseRequest) -> DiagnoseResponse:
     return diagnose(run, requested_step(request), request.language)
 
 
-CALCULATOR = Calculator("Diagnose", answer)
+CALCULATOR = Calculator("Diagnose", answer, skips_warm_up=True)

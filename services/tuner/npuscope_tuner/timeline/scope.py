@@ -5,22 +5,19 @@ from dataclasses import dataclass
 
 from npuscope.errors import LimitError, NotFoundError
 from npuscope.model.collectives.clocks import offsets_and_references
+from npuscope.model.views import query_model
 from npuscope.store.run_data import RunData
 from npuscope.wording import name_ranks
 
 MOST_RANKS = 64
 
-# The host can run ahead of the device, so a step begins once the host has begun it and the one before has ended.
+# Where a step's times are unknown, its ops stand in.
 _WINDOWS = """
 WITH ops AS (
     SELECT rank, step, min(start_ns) AS first_ns, max(start_ns + duration_ns) AS last_ns FROM comm_ops GROUP BY ALL
-), spans AS (
-    SELECT rank, step, host_start_ns, coalesce(start_ns, first_ns) AS start_ns, coalesce(end_ns, last_ns) AS end_ns
-    FROM steps LEFT JOIN ops USING (rank, step)
 ), windows AS (
-    SELECT own.rank, own.step, least(own.start_ns, greatest(own.host_start_ns, previous.end_ns)) AS start_ns, own.end_ns
-    FROM spans own LEFT JOIN spans previous ON previous.rank = own.rank AND previous.step = own.step - 1
-    WHERE own.end_ns > own.start_ns
+    SELECT rank, step, coalesce(start_ns, first_ns) AS start_ns, coalesce(end_ns, last_ns) AS end_ns
+    FROM step_times LEFT JOIN ops USING (rank, step) WHERE coalesce(end_ns, last_ns) > coalesce(start_ns, first_ns)
 )
 FROM windows WHERE step = coalesce($step, (SELECT step FROM windows ORDER BY end_ns - start_ns DESC, step LIMIT 1))
 """
@@ -50,7 +47,7 @@ def select_ranks(run: RunData, requested: Collection[int]) -> list[int]:
 def step_windows(run: RunData, step: int | None) -> dict[int, Window]:
     """By rank. Without a step, those of the one that took longest on any rank."""
     run.select_steps(step)
-    return {row.rank: Window(*row) for row in run.rows(_WINDOWS, {"step": step})}
+    return {row["rank"]: Window(**row) for row in query_model(run, _WINDOWS, {"step": step}).to_pylist()}
 
 
 def share_a_clock(run: RunData, ranks: Collection[int]) -> bool:

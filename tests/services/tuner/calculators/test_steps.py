@@ -4,7 +4,7 @@ from tests.support.tuner import skipped
 
 def test_a_step_trace_without_kernels_says_which_times_it_lacks(ask, load, data):
     answer = ask(load(data / "mindspore-pipeline"), "ListSteps")
-    assert not any(step.HasField("computing_ns") for step in answer.steps)
+    assert not any(step.HasField("idle_ns") for step in answer.steps)
     assert skipped(answer) == {"compute-and-idle-time": [], "preparing-time": []}
 
 

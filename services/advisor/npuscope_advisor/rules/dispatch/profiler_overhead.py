@@ -12,13 +12,13 @@ _COSTLY_OPTIONS = ("with_stack", "record_shapes", "profile_memory")
 def check(context: Context) -> Iterator[Observation]:
     steps, limits = context.steps, context.thresholds
     settings = context.run.derived(Settings)
-    idle = set(steps.ranks_over(steps.free_ns, limits["idle_step_ratio"]))
+    idle = set(steps.ranks_over(steps.idle_ns, limits["idle_step_ratio"]))
     affected = {name: idle.intersection(settings.option(name).get("true", ())) for name in _COSTLY_OPTIONS}
     options = [name for name, ranks in affected.items() if ranks]
     ranks = sorted(set[int]().union(*affected.values()))
     yield Observation(
         ranks,
-        {"idle_ns": steps.mean(steps.free_ns, ranks)},
+        {"idle_ns": steps.mean(steps.idle_ns, ranks)},
         words={"options": ", ".join(options)},
         examples=[Example(name, "True") for name in options],
         is_prominent=True,

@@ -12,7 +12,7 @@ def check(context: Context) -> Iterator[Observation]:
         "step_ns": steps.length_ns,
         "computing_ns": steps.computing_ns,
         "communication_ns": steps.exposed_communication_ns,
-        "idle_ns": steps.free_ns,
+        "idle_ns": steps.idle_ns,
     }
     ranks = sorted(set(context.ranks).difference(steps.ranks_over(steps.computing_ns, limits["compute_ratio"])))
     figures = {name: steps.mean(values, ranks) for name, values in means.items()}

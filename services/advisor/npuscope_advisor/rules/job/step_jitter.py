@@ -14,7 +14,7 @@ def check(context: Context) -> Iterator[Observation]:
     # The first step also pays for the profiler's start.
     checked[:, 0] = False
     columns = np.flatnonzero(checked.any(axis=0))
-    periods = np.where(checked, steps.length_ns + np.nan_to_num(steps.lead_in_ns), np.nan)
+    periods = np.where(checked, steps.length_ns, np.nan)
     lengths = np.nanmedian(periods[:, columns], axis=0)
     usual, slow = np.median(lengths), np.percentile(lengths, 95, method="higher")
     if slow > context.thresholds["slow_factor"] * usual:

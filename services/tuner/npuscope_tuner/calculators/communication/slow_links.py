@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from npuscope.model.links import SlowLink, slow_links
+from npuscope.model.views import query_model
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
 from npuscope.v1.run_pb2 import Skipped
@@ -37,10 +38,10 @@ _NO_LIKE_LINKS = "too few {} links between known ranks carry large messages for 
 
 _PACKETS = f"""
 SELECT transport, sum(if({IS_LARGE_PACKET}, packet_count, 0)) / nullif(sum(packet_count), 0) AS large_packet_ratio,
-    sum(if(packet_bytes < {_TINY_BYTES}, sizes.duration_ns, 0)) AS tiny_ns,
+    sum(if(packet_bytes < {_TINY_BYTES}, sizes.duration_ns, 0))::BIGINT AS tiny_ns,
     sum(packet_bytes * packet_count) FILTER (packet_bytes >= {_SATURATING_BYTES})
         / nullif(sum(sizes.duration_ns) FILTER (packet_bytes >= {_SATURATING_BYTES}), 0) AS saturated_speed,
-    (SELECT sum(computing_ns + exposed_communication_ns + free_ns) FROM steps WHERE {IN_STEPS}) AS steps_ns
+    (SELECT sum(length_ns)::BIGINT FROM step_times WHERE {IN_STEPS}) AS steps_ns
 FROM comm_sizes sizes JOIN ({OPS_IN_SCOPE}) USING (rank, op_index) GROUP BY transport
 """
 
@@ -101,7 +102,7 @@ def _verdict(ranks: list[int], transport: str, parts: Sequence[SlowLink]) -> Slo
 def _summaries(
     run: RunData, scope: Scope, by_transport: dict[str, list[dict[str, Any]]], ratings: Ratings, with_slow: set[str]
 ) -> list[TransportSummary]:
-    packets = {row.transport: row for row in run.rows(_PACKETS, scope.parameters)}
+    packets = {row["transport"]: row for row in query_model(run, _PACKETS, scope.parameters).to_pylist()}
     total_ns = sum(link["duration_ns"] for links in by_transport.values() for link in links)
     summaries = []
     for name, links in by_transport.items():
@@ -120,22 +121,22 @@ def _summaries(
                 time_ratio=duration_ns / total_ns if total_ns else None,
                 gigabytes_per_second=speed,
                 utilization_ratio=speed / nominal if nominal and speed is not None else None,
-                large_packet_ratio=packets[name].large_packet_ratio if name in packets else None,
+                large_packet_ratio=packets[name]["large_packet_ratio"] if name in packets else None,
                 suggestions=advice,
             )
         )
     return sorted(summaries, key=lambda summary: -summary.duration_ns)
 
 
-def _advice(packets: Any, duration_ns: int, nominal: float | None) -> Iterator[str]:
-    name, speed = packets.transport, packets.saturated_speed
+def _advice(packets: dict[str, Any], duration_ns: int, nominal: float | None) -> Iterator[str]:
+    name, speed = packets["transport"], packets["saturated_speed"]
     if nominal and speed is not None and speed < _LEAST_UTILIZATION * nominal:
         yield (
             f"Even large {name} transfers run at only {speed:.3g} GB/s, against a nominal {nominal:.3g}. "
             f"Check {_what_to_check(name)}."
         )
-    if packets.steps_ns and packets.tiny_ns > max(
-        _TINY_SHARE_OF_TRANSPORT * duration_ns, _TINY_SHARE_OF_STEPS * packets.steps_ns
+    if packets["steps_ns"] and packets["tiny_ns"] > max(
+        _TINY_SHARE_OF_TRANSPORT * duration_ns, _TINY_SHARE_OF_STEPS * packets["steps_ns"]
     ):
         yield f"Most {name} time goes to packets under {_TINY_BYTES // 1024} KiB. Fuse small collectives."
 

@@ -43,4 +43,4 @@ def find_slow_ranks(run: RunData, request: FindSlowRanksRequest) -> FindSlowRank
     )
 
 
-CALCULATOR = Calculator("FindSlowRanks", find_slow_ranks)
+CALCULATOR = Calculator("FindSlowRanks", find_slow_ranks, skips_warm_up=True)

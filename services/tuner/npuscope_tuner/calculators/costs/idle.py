@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.intervals import Intervals, Times
+from npuscope.model.views import query_model
 from npuscope.store.run_data import RunData
 from npuscope.v1 import hotspots_pb2 as api
 from npuscope.v1.run_pb2 import Skipped
@@ -19,13 +20,6 @@ _Reasons = Mapping[api.IdleReason.ValueType, Intervals]
 _DEFAULT_TOP_COUNT = 10
 _NO_HOST = "needs the framework's side: capture with the CPU activity, and keep the trace or the FRAMEWORK folder"
 
-# A host may run ahead, so its start of a step counts only from the device's end of the step before.
-_STEPS = """
-SELECT rank, step, start_ns, end_ns, free_ns, coalesce(start_ns - host_start_ns, preparing_ns) AS ahead_ns,
-    CASE WHEN ahead_ns IS NOT NULL AND (start_ns IS NOT NULL OR count(*) OVER earlier = 0)
-        THEN greatest(least(ahead_ns, start_ns - max(end_ns) OVER earlier), 0) END AS lead_in_ns
-FROM steps WINDOW earlier AS (PARTITION BY rank ORDER BY step ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-"""
 # A capture that shows no fetch or collection at all may not have recorded them, so their time is then unknown.
 _RANKS = f"""
 WITH stalled AS (
@@ -33,16 +27,15 @@ WITH stalled AS (
         (sum(idle_ns * in_steps) FILTER (kind = 'gc'))::BIGINT AS gc_ns
     FROM (SELECT *, if({IN_STEPS}, 1, 0) AS in_steps FROM stalls) GROUP BY rank
 ), summed AS (
-    SELECT rank, sum(free_ns)::BIGINT AS free_ns,
-        if(count(lead_in_ns) = count(free_ns), sum(lead_in_ns), NULL)::BIGINT AS lead_in_ns
-    FROM ({_STEPS}) WHERE {IN_COMPARISON} GROUP BY rank
+    SELECT rank, sum(idle_ns - coalesce(lead_in_ns, 0))::BIGINT AS free_ns,
+        if(count(lead_in_ns) = count(idle_ns), sum(lead_in_ns), NULL)::BIGINT AS lead_in_ns
+    FROM step_times WHERE {IN_COMPARISON} GROUP BY rank
 )
 SELECT rank, free_ns + lead_in_ns AS idle_ns, lead_in_ns, free_ns, dataloader_ns, gc_ns
 FROM summed LEFT JOIN stalled USING (rank) ORDER BY rank
 """
 _STRETCHES = f"""
-SELECT 'step' AS kind, start_ns - coalesce(lead_in_ns, 0) AS start_ns, end_ns
-FROM ({_STEPS}) WHERE rank = $rank AND {IN_STEPS} AND end_ns IS NOT NULL
+SELECT 'step' AS kind, start_ns, end_ns FROM step_times WHERE rank = $rank AND {IN_STEPS} AND end_ns IS NOT NULL
 UNION ALL SELECT kind, start_ns, start_ns + duration_ns FROM stalls WHERE rank = $rank
 UNION ALL SELECT 'copy', start_ns, start_ns + duration_ns FROM device_tasks
 WHERE regexp_matches(concat(name, ' ', task_type), '(?i)memcpy|dma') AND duration_ns IS NOT NULL
@@ -68,7 +61,7 @@ GROUP BY ALL
 def explain_idle(run: RunData, request: api.ExplainIdleRequest) -> api.ExplainIdleResponse:
     compared, count = compare(run, request), top_count(request, _DEFAULT_TOP_COUNT)
     able, rank = ranks_with_timeline(run), selected_rank(run, request)
-    sums = run.query(_RANKS, compared.parameters)
+    sums = query_model(run, _RANKS, compared.parameters)
     ranks = [api.RankIdle(**row) for row in sums.to_pylist()]
     if rank is None:
         known = {row.rank: row.lead_in_ns + row.free_ns for row in ranks}
@@ -85,7 +78,7 @@ def explain_idle(run: RunData, request: api.ExplainIdleRequest) -> api.ExplainId
 
 def _explain(run: RunData, rank: int, steps: Sequence[int], count: int, response: api.ExplainIdleResponse) -> None:
     timeline = DeviceEvents.of(run, rank)
-    stretches = run.query(_STRETCHES, {"rank": rank, "steps": steps}, ranks=[rank])
+    stretches = query_model(run, _STRETCHES, {"rank": rank, "steps": steps}, ranks=[rank])
     idle = _of_kind(stretches, "step") - timeline.busy
     launches = run.query(_LAUNCHES, ranks=[rank])
     asked = _asked_times(launches, idle)

@@ -1,6 +1,7 @@
 """How well compute hides each parallel role's communication."""
 
 from npuscope.model.topology.peers import marks_steps
+from npuscope.model.views import query_model
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import COMM_OPS
 from npuscope.v1.parallelism_pb2 import ListOverlapsRequest, ListOverlapsResponse, RoleOverlap
@@ -21,8 +22,7 @@ WITH per_rank AS (
         if(count(exposed_ns) = count(*), sum(exposed_ns), NULL) AS exposed_sum
     FROM ({exposure_sql("coalesce(role, '')")}) GROUP BY rank, kind
 ), lengths AS (
-    SELECT rank, count(*) AS step_count, sum(computing_ns + exposed_communication_ns + free_ns) AS step_sum
-    FROM steps WHERE {IN_COMPARISON} GROUP BY rank
+    SELECT rank, count(*) AS step_count, sum(length_ns) AS step_sum FROM step_times WHERE {IN_COMPARISON} GROUP BY rank
 )
 SELECT role, count(*) AS rank_count, avg(union_sum / step_count)::BIGINT AS communication_ns,
     avg(exposed_sum / step_count)::BIGINT AS exposed_ns,
@@ -36,7 +36,7 @@ FROM per_rank JOIN lengths USING (rank) GROUP BY role ORDER BY exposed_ns DESC N
 
 def list_overlaps(run: RunData, request: ListOverlapsRequest) -> ListOverlapsResponse:
     compared = compare(run, request)
-    overlaps = run.query(_OVERLAPS, compared.parameters)
+    overlaps = query_model(run, _OVERLAPS, compared.parameters)
     rows, token = page_of(run, request, overlaps.drop_columns("unknown_ranks"))
     unknown = {rank for ranks in overlaps["unknown_ranks"].to_pylist() for rank in ranks or ()}
     skipped = compared.skipped + skipped_unless(run.ranks_with(COMM_OPS), run.ranks, "overlap", NO_OPS)

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
+from npuscope.model.steps.times import step_times
 from npuscope.store.run_data import RunData
-from npuscope.tables.steps import STEPS
 
 type Grid = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
@@ -18,7 +18,7 @@ type Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """The times are NaN where they are unknown."""
+    """The times are those of the view `step_times`, and NaN where they are unknown."""
 
     run: RunData
 
@@ -62,11 +62,13 @@ class Steps:
         return ~np.isnan(self._laid_out(self._table["step"]))
 
     @cached_property
+    def step_ns(self) -> float:
+        """The job's step: the mean length on the rank where that is longest. 0 if it is unknown."""
+        return float(self.rank_means(self.length_ns).max(initial=0))
+
+    @cached_property
     def length_ns(self) -> Grid:
-        """The span on the device; without device times, the span on the host."""
-        parts = self.computing_ns + self.exposed_communication_ns + self.free_ns
-        spans = np.where(np.isnan(parts), self._between("start_ns", "end_ns"), parts)
-        return np.where(np.isnan(spans), self._between("host_start_ns", "host_end_ns"), spans)
+        return self._laid_out(self._table["length_ns"])
 
     @cached_property
     def computing_ns(self) -> Grid:
@@ -81,22 +83,16 @@ class Steps:
         return self._laid_out(self._table["exposed_communication_ns"])
 
     @cached_property
-    def free_ns(self) -> Grid:
-        return self._laid_out(self._table["free_ns"])
+    def idle_ns(self) -> Grid:
+        return self._laid_out(self._table["idle_ns"])
 
     @cached_property
     def lead_in_ns(self) -> Grid:
-        """Idle time before the first kernel. While the device still runs the step before, it is not idle."""
-        preparing = self._laid_out(self._table["preparing_ns"])
-        origin = pc.min(self._table["start_ns"])
-        starts, ends = (self._laid_out(pc.subtract(self._table[name], origin)) for name in ("start_ns", "end_ns"))
-        since_previous = starts[:, 1:] - ends[:, :-1]
-        preparing[:, 1:] = np.where(since_previous < preparing[:, 1:], since_previous, preparing[:, 1:])
-        return np.maximum(preparing, 0)
+        return self._laid_out(self._table["lead_in_ns"])
 
     @property
     def _table(self) -> pa.Table:
-        return self.run.database_tables[STEPS]
+        return self.run.derived(step_times)
 
     def _cells(self, ranks: pa.Array, steps: pa.Array) -> NDArray[np.int64]:
         """Each row's place in a flattened grid; one past the end for a row outside every step."""
@@ -104,9 +100,6 @@ class Steps:
         columns = pc.index_in(steps, pa.array(self.run.steps, pa.int64())).cast(pa.int64())
         places = pc.add(pc.multiply(rows, self.shape[1]), columns)
         return np.asarray(pc.fill_null(places, self.shape[0] * self.shape[1]), np.int64)
-
-    def _between(self, start: str, end: str) -> Grid:
-        return self._laid_out(pc.subtract(self._table[end], self._table[start]))
 
     def _laid_out(self, values: pa.ChunkedArray) -> Grid:
         flat = np.full(self.shape[0] * self.shape[1] + 1, np.nan)
