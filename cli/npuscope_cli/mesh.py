@@ -82,6 +82,7 @@ def _local_mesh(stack: ExitStack, data_dir: Path | None, for_path: Path | None, 
     from npuscope_advisor.framework.catalog import catalog
     from npuscope_cli.serving.readers import advisor_side, tuner_side, with_reports
     from npuscope_parser.service import parser_service
+    from npuscope_report.sql.local import local_query_service
 
     if begun:
         # The rules load while the captures are parsed.
@@ -92,5 +93,5 @@ def _local_mesh(stack: ExitStack, data_dir: Path | None, for_path: Path | None, 
             begun[path] = stack.enter_context(closing(LocalIngest(store, stack.enter_context(closing(Prefetch(path))))))
         return begun.pop(path).finish(run_name, progress)
 
-    services = [parser_service(store), *tuner_side(store), *advisor_side(store)]
+    services = [parser_service(store), *tuner_side(store), *advisor_side(store), local_query_service(store)]
     return Mesh(Client.in_process(with_reports(services)), ingest)

@@ -19,7 +19,7 @@ from npuscope.v1.compare_pb2_grpc import ComparisonServiceStub
 from npuscope.v1.links_pb2 import Link, ListLinksRequest
 from npuscope.v1.nodes_pb2 import CaptureOrder, ListCaptureOrdersRequest, ListNodesRequest, Node
 from npuscope.v1.nodes_pb2_grpc import AgentServiceStub, NodeServiceStub
-from npuscope.v1.parser_pb2 import ListRunsRequest
+from npuscope.v1.parser_pb2 import ListRunsRequest, RunFilter, WatchRunsRequest
 from npuscope.v1.parser_pb2_grpc import ParserServiceStub
 from npuscope.v1.query_pb2 import QueryRequest
 from npuscope.v1.query_pb2_grpc import QueryServiceStub
@@ -119,8 +119,15 @@ class Client:
         for response in self.sql.Query(request):
             yield pa.ipc.open_stream(response.arrow).read_all()
 
-    def runs(self) -> list[Run]:
-        return [run for page in pages(self.parser.ListRuns, ListRunsRequest()) for run in page.runs]
+    def runs(self, **conditions: Any) -> list[Run]:
+        """The last changed first. `conditions` are the fields of RunFilter, such as `host`."""
+        request = ListRunsRequest(filter=RunFilter(**conditions))
+        return [run for page in pages(self.parser.ListRuns, request) for run in page.runs]
+
+    def watch_runs(self, **conditions: Any) -> Generator[Run]:
+        """Each run as it is now, and then again whenever it changes. It never ends by itself."""
+        for response in self.parser.WatchRuns(WatchRunsRequest(filter=RunFilter(**conditions))):
+            yield from response.runs
 
     def collectors(self) -> list[Node]:
         return [node for page in pages(self.nodes.ListNodes, ListNodesRequest()) for node in page.nodes]

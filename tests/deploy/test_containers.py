@@ -61,10 +61,10 @@ def act_as_the_example_job(cluster, captures):
     Path(shutil.copytree(captures, cluster.folder / "written")).rename(cluster.on_host(on_host["captures"]))
 
 
-def diagnose(cluster, site, npuscope, services):
-    addresses = {name: cluster.resolve(f"{name}.npuscope.svc", 50051) for name in services}
+def diagnose(cluster, site, npuscope):
+    address = cluster.resolve("parser.npuscope.svc", 50051)
     credentials = Credentials((site / "reader.token").read_text(), site / "ca.crt")
-    with Client.connect(addresses["parser"], credentials=credentials) as client:
+    with Client.connect(address, credentials=credentials) as client:
         wait_for(lambda: [run.rank_count for run in client.runs()] == [8], "the run")
         jobs = wait_for(
             lambda: [(node.status.name, job.name) for node in client.collectors() for job in node.status.jobs]
@@ -72,7 +72,7 @@ def diagnose(cluster, site, npuscope, services):
     assert jobs == [(NODE_NAME, "llama")]
     captures = cluster.on_host("/var/lib/npuscope/captures")
     wait_for(lambda: not list(captures.rglob("*_ascend_pt")), "the node's disk to be freed")
-    settings = {f"NPUSCOPE_{name.replace('parser', 'server').upper()}": address for name, address in addresses.items()}
+    settings = {"NPUSCOPE_SERVER": address}
     settings |= {"NPUSCOPE_TLS_CA": str(site / "ca.crt"), "NPUSCOPE_TOKEN_FILE": str(site / "reader.token")}
     return [(cause["kind"], cause["ranks"]) for cause in npuscope.json("report", **settings)["causes"]]
 
@@ -94,7 +94,7 @@ def test_the_cluster_overlay_diagnoses_a_job(postgres, s3, valkey, slow_job, npu
     assert set(cluster.pods) == {"collector", "parser", "worker", "tuner", "advisor", "migrate"}
     start_pods(cluster, stack)
     act_as_the_example_job(cluster, slow_job)
-    assert diagnose(cluster, site, npuscope, ["parser", "tuner", "advisor"]) == [("CAUSE_KIND_SLOW_COMPUTE", [5])]
+    assert diagnose(cluster, site, npuscope) == [("CAUSE_KIND_SLOW_COMPUTE", [5])]
     stop_pods(cluster)
 
 
@@ -105,7 +105,7 @@ def test_the_small_overlay_diagnoses_a_job_and_prometheus_raises_its_alert(slow_
     query = start_prometheus(cluster, stack)
     start_pods(cluster, stack)
     act_as_the_example_job(cluster, slow_job)
-    assert diagnose(cluster, site, npuscope, ["parser"]) == [("CAUSE_KIND_SLOW_COMPUTE", [5])]
+    assert diagnose(cluster, site, npuscope) == [("CAUSE_KIND_SLOW_COMPUTE", [5])]
 
     groups = of_kind(cluster.objects, "PrometheusRule")["npuscope"]["spec"]["groups"]
     alerts = {rule["alert"]: rule["expr"] for group in groups for rule in group["rules"]}

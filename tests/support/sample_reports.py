@@ -41,6 +41,7 @@ def hostile_report():
     report = cluster_report(2, 1, slow_rank=1)
     report.run = report.summary = HOSTILE
     cause = report.causes.add(summary=HOSTILE, evidence=[HOSTILE], suggestions=[HOSTILE])
+    cause.locations.add(host=HOSTILE, node=HOSTILE)
     cause.kernels.add(name=HOSTILE, input_shapes=HOSTILE)
     for findings in (report.findings, report.minor_findings):
         finding = findings.add(rule=HOSTILE, title=HOSTILE, summary=HOSTILE, suggestions=[HOSTILE])

@@ -1,20 +1,15 @@
-"""The nodes and cards of the ranks that a run's diagnosis finds slow.
+"""The nodes and cards of the ranks that a run's diagnosis finds slow."""
 
-A capture's device number is the one that its process saw. A container numbers its cards from 0, and so does
-ASCEND_RT_VISIBLE_DEVICES, and no capture tells whether either applied. Only a rank table gives the physical card.
-"""
-
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from npuscope.client import Client
 from npuscope.errors import NotFoundError
+from npuscope.model.locations import locate, name_in_folder
+from npuscope.rpc.fields import field_or_none
 from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_SLOW_COMPUTE, DiagnoseRequest
 from npuscope.v1.parser_pb2 import Capture, GetRunRequest
 
-# torch_npu's default name for a capture.
-_NAMED_FOR_HOST = re.compile(r"(?:^|/)([^/]+)_[0-9]+_[0-9]{14,17}_ascend_pt(?:/|$)")
 _INSTEAD = "name its node instead, with --server, or on that machine give --local npu:0-7"
 
 
@@ -50,40 +45,15 @@ def find_seats(client: Client, run: str, nodes: Collection[str]) -> list[Seat]:
 
 def place_ranks(captures: Sequence[Capture], suspects: Collection[int], nodes: Collection[str]) -> list[Seat]:
     by_name = {node.lower(): node for node in nodes}
-    senders = _senders_of_one_host(captures).intersection(nodes)
     seats = []
-    for capture in captures:
-        named = next((by_name[host] for host in _hosts(capture) if host in by_name), None)
-        if named or capture.node in senders:
-            seats.append(Seat(capture.rank, named or capture.node, _card(capture), capture.rank in suspects, not named))
+    for capture, location in zip(captures, locate(captures, nodes).values(), strict=True):
+        # A node of that name shows that a folder's name is a host's.
+        names = [name.lower() for name in (capture.host, name_in_folder(capture.path)) if name]
+        named = next((by_name[name] for name in names if name in by_name), None)
+        if node := named or by_name.get((location.node or location.host).lower()):
+            card = None if location.device_may_be_renumbered else field_or_none(location, "device")
+            seats.append(Seat(capture.rank, node, card, capture.rank in suspects, is_by_sender=not named))
         elif capture.rank in suspects:
-            raise NotFoundError(f"{_why_unplaced(capture)}; {_INSTEAD}")
+            where = f"{names[0]}, and no node here has that name" if names else "a host that its capture does not name"
+            raise NotFoundError(f"rank {capture.rank} ran on {where}; {_INSTEAD}")
     return seats
-
-
-def _card(capture: Capture) -> int | None:
-    """Renumbering only lowers a number, so a table that gives a lower one than the capture is another job's."""
-    is_known = capture.HasField("physical_device_id") and capture.physical_device_id >= capture.device_id
-    return capture.physical_device_id if is_known else None
-
-
-def _hosts(capture: Capture) -> list[str]:
-    return [host.lower() for host in (capture.host, *_NAMED_FOR_HOST.findall(capture.path)) if host]
-
-
-def _senders_of_one_host(captures: Sequence[Capture]) -> set[str]:
-    """A pod's name is not its node's, so the sender is the best witness, unless it read a shared disk."""
-    by_sender: dict[str, list[Capture]] = {}
-    for capture in captures:
-        by_sender.setdefault(capture.node, []).append(capture)
-    hosts = {sender: {host for each in sent for host in _hosts(each)[:1]} for sender, sent in by_sender.items()}
-    every_host = [host for own in hosts.values() for host in own]
-    if len(every_host) > len(set(every_host)) or any(len(own) > 1 for own in hosts.values()):
-        return set()
-    return {sender for sender, sent in by_sender.items() if len({each.device_id for each in sent}) == len(sent)}
-
-
-def _why_unplaced(capture: Capture) -> str:
-    if hosts := _hosts(capture):
-        return f"rank {capture.rank} ran on {hosts[0]}, and no node here has that name"
-    return f"rank {capture.rank} ran on a host that its capture does not name"

@@ -23,12 +23,12 @@ def print_report(overview: Overview, *, full: bool = False) -> None:
     screen = Screen(words)
     screen.line(plain(report.run, "bold"), plain(f"  {' | '.join(overview.scope)}", "dim"))
     screen.line()
-    screen.line(
-        plain(overview.headline, "bold"), words("sentence_gap") if overview.breakdown else "", overview.breakdown
-    )
+    screen.line(plain(overview.headline, "bold"), words("sentence_gap") if overview.lead else "", overview.lead)
     _print_causes(screen, overview, full=full)
     _print_findings(screen, overview, full=full)
     _print_parts(screen, overview)
+    if overview.later_breakdown:
+        screen.line(overview.later_breakdown, marker="  ")
     screen.heading("coverage")
     screen.line(overview.coverage, marker="  ")
     most = None if full else _MOST_FOLDED
@@ -49,6 +49,8 @@ def _print_causes(screen: Screen, overview: Overview, *, full: bool) -> None:
             plain(words.cause_title(cause), "bold"), _gain(words, cause.recoverable_ns), marker=f"{number:>3}. "
         )
         screen.line(overview.explain(cause, full=full), marker="     ")
+        if where := overview.where(cause, full=full):
+            screen.line(plain(where, "cyan"), marker="     ")
         _print_suggestions(screen, cause.suggestions[: None if full else 1])
     screen.more("more", len(report.causes) - len(causes))
     if overview.verdict:

@@ -18,6 +18,8 @@ from npuscope_cli.serving.readers import advisor_side, tuner_side, with_reports
 from npuscope_control.serving import running_control
 from npuscope_parser.receiving.settings import ParserSettings
 from npuscope_parser.serving import running_parser
+from npuscope_report.sql.confinement import QueryLimits
+from npuscope_report.sql.service import confined_query_service
 from npuscope_tuner.job_metrics import JobMetrics
 
 EVERY_SERVICE = ("parser", "tuner", "advisor")
@@ -44,7 +46,7 @@ def running_services(
         if "advisor" in names:
             services += advisor_side(store, thresholds)
         if "tuner" in names:
-            services += tuner_side(store)
+            services += [*tuner_side(store), confined_query_service(store_settings, QueryLimits())]
         if "tuner" in names and job_metrics_interval_s:
             stack.enter_context(_job_metrics(store, services, job_metrics_interval_s))
         if "parser" in names:

@@ -44,6 +44,11 @@ class StoredCapture:
     # The prefix of its files in the store.
     folder: str
     row_counts: Mapping[str, int]
+    # The machine that sent it, and whether a collector runs there.
+    node: str
+    node_has_collector: bool
+    # From the job's rank table.
+    physical_device_id: int | None
 
     def count_rows(self, tables: Collection[Table]) -> int:
         return sum(self.row_counts.get(table.name, 0) for table in tables)
@@ -120,14 +125,19 @@ class RunData:
             return [row_type._make(row) for row in result.fetchall()]
 
     @contextmanager
-    def cursor(self, sql: str, ranks: Collection[int] | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-        """A connection of its own that has each table which `sql` names. Their files stay until it is closed."""
+    def cursor(
+        self, sql: str, ranks: Collection[int] | None = None, *, through_arrow: bool = False
+    ) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A connection of its own that has each table which `sql` names. Their files stay until it is closed.
+
+        `through_arrow` has Arrow read those files, so that DuckDB can be denied every file.
+        """
         words = set(re.findall(r"\w+", sql.lower()))
         with self.files.holding(), engine.cursor() as cursor:
             if _GROUP_MEMBERS in words:
                 cursor.register(_GROUP_MEMBERS, self._group_members)
             for table in (all_tables()[name] for name in words.intersection(all_tables())):
-                source = self._source(table, ranks, cursor)
+                source = self._source(table, ranks, cursor, through_arrow)
                 if table is COMM_OPS and self._whole_keys:
                     source = with_whole_keys(cursor, source, self._whole_keys)
                 elif table is SETTINGS:
@@ -153,7 +163,11 @@ class RunData:
             return find_whole_keys(cursor, self._source(COMM_OPS, None, cursor), namesakes)
 
     def _source(
-        self, table: Table, ranks: Collection[int] | None, cursor: duckdb.DuckDBPyConnection
+        self,
+        table: Table,
+        ranks: Collection[int] | None,
+        cursor: duckdb.DuckDBPyConnection,
+        through_arrow: bool = False,
     ) -> pa.Table | duckdb.DuckDBPyRelation:
         if table.home is Home.DATABASE:
             return self.database_tables[table]
@@ -168,6 +182,10 @@ class RunData:
             keys = [table_key(self.merged_folder, table.name)]
         else:
             return self.unmerged_rows([table], holders)[table]
+        if through_arrow:
+            from pyarrow.dataset import dataset
+
+            return cursor.from_arrow(dataset(self.files.fetch(keys), table.schema, format="parquet"))
         return cursor.read_parquet(
             [engine.literal_path(path) for path in self.files.fetch(keys)], hive_partitioning=False
         )

@@ -12,11 +12,12 @@ from npuscope.errors import NotFoundError, RunChangedError
 from npuscope.runs.references import PIN
 from npuscope.store.arriving import is_arriving
 from npuscope.store.consistency import comparable_steps, distant_captures
+from npuscope.store.control_schema import nodes
 from npuscope.store.database import Database
 from npuscope.store.files import open_files, scratch_folder
 from npuscope.store.pairing import check_pair, pair
 from npuscope.store.run_data import RunData, StoredCapture
-from npuscope.store.schema import capture_rows, captures, runs, uploads
+from npuscope.store.schema import capture_rows, captures, received, runs, uploads
 from npuscope.store.scrubbing import scrub_stored_runs
 from npuscope.store.settings import StoreSettings
 from npuscope.tables.job import PROBLEMS, RANKS
@@ -132,7 +133,12 @@ def _read_table(connection: sa.Connection, table: Table, run_id: int) -> pa.Tabl
 
 def _read_captures(connection: sa.Connection, run_id: int) -> list[StoredCapture]:
     ranks = capture_rows[RANKS]
-    query = sa.select(ranks.c.rank, uploads.c.label, ranks.c.digest, captures.c.folder, captures.c.row_counts)
+    sender = (
+        uploads.c.node,
+        uploads.c.node.in_(sa.select(nodes.c.name)),
+        sa.select(received.c.device_id).where(received.c.digest == ranks.c.digest).scalar_subquery(),
+    )
+    query = sa.select(ranks.c.rank, uploads.c.label, ranks.c.digest, captures.c.folder, captures.c.row_counts, *sender)
     query = _in_run(query, ranks, run_id).join(captures, captures.c.digest == ranks.c.digest).order_by(ranks.c.rank)
     return [StoredCapture(*row) for row in connection.execute(query)]
 

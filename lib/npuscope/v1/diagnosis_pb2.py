@@ -25,31 +25,31 @@ _sym_db = _symbol_database.Default()
 from npuscope.v1 import run_pb2 as npuscope_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bnpuscope/v1/diagnosis.proto\x12\x0bnpuscope.v1\x1a\x15npuscope/v1/run.proto\"\x8a\x01\n\x0f\x44iagnoseRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\'\n\x08language\x18\x03 \x01(\x0e\x32\x15.npuscope.v1.Language\x12%\n\x05steps\x18\n \x01(\x0b\x32\x16.npuscope.v1.StepRangeB\x07\n\x05_step\"\xde\x01\n\x10\x44iagnoseResponse\x12\"\n\x06\x63\x61uses\x18\x01 \x03(\x0b\x32\x12.npuscope.v1.Cause\x12 \n\x05waits\x18\x02 \x03(\x0b\x32\x11.npuscope.v1.Wait\x12#\n\x06replay\x18\x03 \x01(\x0b\x32\x13.npuscope.v1.Replay\x12%\n\x07skipped\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12\'\n\x08\x63overage\x18\x05 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12\x0f\n\x07summary\x18\x06 \x01(\t\"\x89\x02\n\x05\x43\x61use\x12$\n\x04kind\x18\x01 \x01(\x0e\x32\x16.npuscope.v1.CauseKind\x12\r\n\x05ranks\x18\x02 \x03(\x05\x12\x16\n\x0erecoverable_ns\x18\x03 \x01(\x03\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12\x18\n\x0bobserved_ns\x18\x05 \x01(\x03H\x00\x88\x01\x01\x12\x18\n\x0b\x65xpected_ns\x18\x06 \x01(\x03H\x01\x88\x01\x01\x12\'\n\x07kernels\x18\x07 \x03(\x0b\x32\x16.npuscope.v1.KernelGap\x12\x10\n\x08\x65vidence\x18\x08 \x03(\t\x12\x13\n\x0bsuggestions\x18\t \x03(\tB\x0e\n\x0c_observed_nsB\x0e\n\x0c_expected_ns\"Y\n\tKernelGap\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0cinput_shapes\x18\x02 \x01(\t\x12\x13\n\x0bobserved_ns\x18\x03 \x01(\x03\x12\x13\n\x0b\x65xpected_ns\x18\x04 \x01(\x03\"p\n\x04Wait\x12\x18\n\x0borigin_rank\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\rwaiting_ranks\x18\x02 \x03(\x05\x12\x13\n\x0bshortest_ns\x18\x03 \x01(\x03\x12\x12\n\nlongest_ns\x18\x04 \x01(\x03\x42\x0e\n\x0c_origin_rank\"z\n\x06Replay\x12\x18\n\x10measured_step_ns\x18\x01 \x01(\x03\x12\x18\n\x10replayed_step_ns\x18\x02 \x01(\x03\x12\x15\n\rideal_step_ns\x18\x03 \x01(\x03\x12\x13\n\x0b\x65rror_ratio\x18\x04 \x01(\x01\x12\x10\n\x08slowdown\x18\x05 \x01(\x01\"%\n\x16GetClockOffsetsRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\"m\n\x17GetClockOffsetsResponse\x12)\n\x07offsets\x18\x01 \x03(\x0b\x32\x18.npuscope.v1.ClockOffset\x12\'\n\x08\x63overage\x18\x02 \x01(\x0b\x32\x15.npuscope.v1.Coverage\"F\n\x0b\x43lockOffset\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12\x11\n\toffset_ns\x18\x02 \x01(\x03\x12\x16\n\x0ereference_rank\x18\x03 \x01(\x05*\x84\x02\n\tCauseKind\x12\x1a\n\x16\x43\x41USE_KIND_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x43\x41USE_KIND_SLOW_COMPUTE\x10\x01\x12\x19\n\x15\x43\x41USE_KIND_DATALOADER\x10\x02\x12\x11\n\rCAUSE_KIND_GC\x10\x03\x12\x13\n\x0f\x43\x41USE_KIND_HOST\x10\x04\x12\x18\n\x14\x43\x41USE_KIND_SLOW_LINK\x10\x05\x12\x1e\n\x1a\x43\x41USE_KIND_STAGE_IMBALANCE\x10\x06\x12!\n\x1d\x43\x41USE_KIND_WORKLOAD_IMBALANCE\x10\x07\x12\x1e\n\x1a\x43\x41USE_KIND_UNPROFILED_RANK\x10\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bnpuscope/v1/diagnosis.proto\x12\x0bnpuscope.v1\x1a\x15npuscope/v1/run.proto\"\x8a\x01\n\x0f\x44iagnoseRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\'\n\x08language\x18\x03 \x01(\x0e\x32\x15.npuscope.v1.Language\x12%\n\x05steps\x18\n \x01(\x0b\x32\x16.npuscope.v1.StepRangeB\x07\n\x05_step\"\xde\x01\n\x10\x44iagnoseResponse\x12\"\n\x06\x63\x61uses\x18\x01 \x03(\x0b\x32\x12.npuscope.v1.Cause\x12 \n\x05waits\x18\x02 \x03(\x0b\x32\x11.npuscope.v1.Wait\x12#\n\x06replay\x18\x03 \x01(\x0b\x32\x13.npuscope.v1.Replay\x12%\n\x07skipped\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12\'\n\x08\x63overage\x18\x05 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12\x0f\n\x07summary\x18\x06 \x01(\t\"\xb3\x02\n\x05\x43\x61use\x12$\n\x04kind\x18\x01 \x01(\x0e\x32\x16.npuscope.v1.CauseKind\x12\r\n\x05ranks\x18\x02 \x03(\x05\x12\x16\n\x0erecoverable_ns\x18\x03 \x01(\x03\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12\x18\n\x0bobserved_ns\x18\x05 \x01(\x03H\x00\x88\x01\x01\x12\x18\n\x0b\x65xpected_ns\x18\x06 \x01(\x03H\x01\x88\x01\x01\x12\'\n\x07kernels\x18\x07 \x03(\x0b\x32\x16.npuscope.v1.KernelGap\x12\x10\n\x08\x65vidence\x18\x08 \x03(\t\x12\x13\n\x0bsuggestions\x18\t \x03(\t\x12(\n\tlocations\x18\n \x03(\x0b\x32\x15.npuscope.v1.LocationB\x0e\n\x0c_observed_nsB\x0e\n\x0c_expected_ns\"Y\n\tKernelGap\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0cinput_shapes\x18\x02 \x01(\t\x12\x13\n\x0bobserved_ns\x18\x03 \x01(\x03\x12\x13\n\x0b\x65xpected_ns\x18\x04 \x01(\x03\"p\n\x04Wait\x12\x18\n\x0borigin_rank\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\rwaiting_ranks\x18\x02 \x03(\x05\x12\x13\n\x0bshortest_ns\x18\x03 \x01(\x03\x12\x12\n\nlongest_ns\x18\x04 \x01(\x03\x42\x0e\n\x0c_origin_rank\"z\n\x06Replay\x12\x18\n\x10measured_step_ns\x18\x01 \x01(\x03\x12\x18\n\x10replayed_step_ns\x18\x02 \x01(\x03\x12\x15\n\rideal_step_ns\x18\x03 \x01(\x03\x12\x13\n\x0b\x65rror_ratio\x18\x04 \x01(\x01\x12\x10\n\x08slowdown\x18\x05 \x01(\x01\"%\n\x16GetClockOffsetsRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\"m\n\x17GetClockOffsetsResponse\x12)\n\x07offsets\x18\x01 \x03(\x0b\x32\x18.npuscope.v1.ClockOffset\x12\'\n\x08\x63overage\x18\x02 \x01(\x0b\x32\x15.npuscope.v1.Coverage\"F\n\x0b\x43lockOffset\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12\x11\n\toffset_ns\x18\x02 \x01(\x03\x12\x16\n\x0ereference_rank\x18\x03 \x01(\x05*\x84\x02\n\tCauseKind\x12\x1a\n\x16\x43\x41USE_KIND_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x43\x41USE_KIND_SLOW_COMPUTE\x10\x01\x12\x19\n\x15\x43\x41USE_KIND_DATALOADER\x10\x02\x12\x11\n\rCAUSE_KIND_GC\x10\x03\x12\x13\n\x0f\x43\x41USE_KIND_HOST\x10\x04\x12\x18\n\x14\x43\x41USE_KIND_SLOW_LINK\x10\x05\x12\x1e\n\x1a\x43\x41USE_KIND_STAGE_IMBALANCE\x10\x06\x12!\n\x1d\x43\x41USE_KIND_WORKLOAD_IMBALANCE\x10\x07\x12\x1e\n\x1a\x43\x41USE_KIND_UNPROFILED_RANK\x10\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'npuscope.v1.diagnosis_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CAUSEKIND']._serialized_start=1253
-  _globals['_CAUSEKIND']._serialized_end=1513
+  _globals['_CAUSEKIND']._serialized_start=1295
+  _globals['_CAUSEKIND']._serialized_end=1555
   _globals['_DIAGNOSEREQUEST']._serialized_start=68
   _globals['_DIAGNOSEREQUEST']._serialized_end=206
   _globals['_DIAGNOSERESPONSE']._serialized_start=209
   _globals['_DIAGNOSERESPONSE']._serialized_end=431
   _globals['_CAUSE']._serialized_start=434
-  _globals['_CAUSE']._serialized_end=699
-  _globals['_KERNELGAP']._serialized_start=701
-  _globals['_KERNELGAP']._serialized_end=790
-  _globals['_WAIT']._serialized_start=792
-  _globals['_WAIT']._serialized_end=904
-  _globals['_REPLAY']._serialized_start=906
-  _globals['_REPLAY']._serialized_end=1028
-  _globals['_GETCLOCKOFFSETSREQUEST']._serialized_start=1030
-  _globals['_GETCLOCKOFFSETSREQUEST']._serialized_end=1067
-  _globals['_GETCLOCKOFFSETSRESPONSE']._serialized_start=1069
-  _globals['_GETCLOCKOFFSETSRESPONSE']._serialized_end=1178
-  _globals['_CLOCKOFFSET']._serialized_start=1180
-  _globals['_CLOCKOFFSET']._serialized_end=1250
+  _globals['_CAUSE']._serialized_end=741
+  _globals['_KERNELGAP']._serialized_start=743
+  _globals['_KERNELGAP']._serialized_end=832
+  _globals['_WAIT']._serialized_start=834
+  _globals['_WAIT']._serialized_end=946
+  _globals['_REPLAY']._serialized_start=948
+  _globals['_REPLAY']._serialized_end=1070
+  _globals['_GETCLOCKOFFSETSREQUEST']._serialized_start=1072
+  _globals['_GETCLOCKOFFSETSREQUEST']._serialized_end=1109
+  _globals['_GETCLOCKOFFSETSRESPONSE']._serialized_start=1111
+  _globals['_GETCLOCKOFFSETSRESPONSE']._serialized_end=1220
+  _globals['_CLOCKOFFSET']._serialized_start=1222
+  _globals['_CLOCKOFFSET']._serialized_end=1292
 # @@protoc_insertion_point(module_scope)

@@ -173,6 +173,7 @@ class Cause(_message.Message):
     KERNELS_FIELD_NUMBER: _builtins.int
     EVIDENCE_FIELD_NUMBER: _builtins.int
     SUGGESTIONS_FIELD_NUMBER: _builtins.int
+    LOCATIONS_FIELD_NUMBER: _builtins.int
     kind: Global___CauseKind.ValueType
     """Its kind."""
     recoverable_ns: _builtins.int
@@ -199,6 +200,10 @@ class Cause(_message.Message):
     def suggestions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What to do next."""
 
+    @_builtins.property
+    def locations(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Location]:
+        """Where each of its ranks ran, as far as known."""
+
     def __init__(
         self,
         *,
@@ -211,10 +216,11 @@ class Cause(_message.Message):
         kernels: _abc.Iterable[Global___KernelGap] | None = ...,
         evidence: _abc.Iterable[_builtins.str] | None = ...,
         suggestions: _abc.Iterable[_builtins.str] | None = ...,
+        locations: _abc.Iterable[_run_pb2.Location] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_ns", b"_expected_ns", "_observed_ns", b"_observed_ns", "expected_ns", b"expected_ns", "observed_ns", b"observed_ns"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_ns", b"_expected_ns", "_observed_ns", b"_observed_ns", "evidence", b"evidence", "expected_ns", b"expected_ns", "kernels", b"kernels", "kind", b"kind", "observed_ns", b"observed_ns", "ranks", b"ranks", "recoverable_ns", b"recoverable_ns", "suggestions", b"suggestions", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_ns", b"_expected_ns", "_observed_ns", b"_observed_ns", "evidence", b"evidence", "expected_ns", b"expected_ns", "kernels", b"kernels", "kind", b"kind", "locations", b"locations", "observed_ns", b"observed_ns", "ranks", b"ranks", "recoverable_ns", b"recoverable_ns", "suggestions", b"suggestions", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_ns: _TypeAlias = _typing.Literal["expected_ns"]  # noqa: Y015
     _WhichOneofArgType__expected_ns: _TypeAlias = _typing.Literal["_expected_ns", b"_expected_ns"]  # noqa: Y015

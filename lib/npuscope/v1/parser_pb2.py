@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from npuscope.v1 import run_pb2 as npuscope_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18npuscope/v1/parser.proto\x12\x0bnpuscope.v1\x1a\x15npuscope/v1/run.proto\"8\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"K\n\x10ListRunsResponse\x12\x1e\n\x04runs\x18\x01 \x03(\x0b\x32\x10.npuscope.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1c\n\rGetRunRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\"\x8f\x01\n\x0eGetRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.npuscope.v1.Run\x12\'\n\x08\x63overage\x18\x02 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12\r\n\x05steps\x18\x03 \x03(\x03\x12&\n\x08\x63\x61ptures\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Capture\"\xdb\x01\n\x07\x43\x61pture\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x11\n\x04host\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tdevice_id\x18\x05 \x01(\x05H\x01\x88\x01\x01\x12\x12\n\x05level\x18\x06 \x01(\x05H\x02\x88\x01\x01\x12\x0c\n\x04node\x18\x07 \x01(\t\x12\x1f\n\x12physical_device_id\x18\x08 \x01(\x05H\x03\x88\x01\x01\x42\x07\n\x05_hostB\x0c\n\n_device_idB\x08\n\x06_levelB\x15\n\x13_physical_device_id\"\x1f\n\x10\x44\x65leteRunRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\"\x13\n\x11\x44\x65leteRunResponse2\xe7\x01\n\rParserService\x12G\n\x08ListRuns\x12\x1c.npuscope.v1.ListRunsRequest\x1a\x1d.npuscope.v1.ListRunsResponse\x12\x41\n\x06GetRun\x12\x1a.npuscope.v1.GetRunRequest\x1a\x1b.npuscope.v1.GetRunResponse\x12J\n\tDeleteRun\x12\x1d.npuscope.v1.DeleteRunRequest\x1a\x1e.npuscope.v1.DeleteRunResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18npuscope/v1/parser.proto\x12\x0bnpuscope.v1\x1a\x15npuscope/v1/run.proto\"`\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12&\n\x06\x66ilter\x18\x03 \x01(\x0b\x32\x16.npuscope.v1.RunFilter\"x\n\tRunFilter\x12\x15\n\rname_contains\x18\x01 \x01(\t\x12\x0c\n\x04host\x18\x02 \x01(\t\x12\x15\n\x08since_ns\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x15\n\x08until_ns\x18\x04 \x01(\x03H\x01\x88\x01\x01\x42\x0b\n\t_since_nsB\x0b\n\t_until_ns\":\n\x10WatchRunsRequest\x12&\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x16.npuscope.v1.RunFilter\"I\n\x11WatchRunsResponse\x12\x1e\n\x04runs\x18\x01 \x03(\x0b\x32\x10.npuscope.v1.Run\x12\x14\n\x0cremoved_uids\x18\x02 \x03(\t\"K\n\x10ListRunsResponse\x12\x1e\n\x04runs\x18\x01 \x03(\x0b\x32\x10.npuscope.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1c\n\rGetRunRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\"\x8f\x01\n\x0eGetRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.npuscope.v1.Run\x12\'\n\x08\x63overage\x18\x02 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12\r\n\x05steps\x18\x03 \x03(\x03\x12&\n\x08\x63\x61ptures\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Capture\"\xdb\x01\n\x07\x43\x61pture\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x11\n\x04host\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tdevice_id\x18\x05 \x01(\x05H\x01\x88\x01\x01\x12\x12\n\x05level\x18\x06 \x01(\x05H\x02\x88\x01\x01\x12\x0c\n\x04node\x18\x07 \x01(\t\x12\x1f\n\x12physical_device_id\x18\x08 \x01(\x05H\x03\x88\x01\x01\x42\x07\n\x05_hostB\x0c\n\n_device_idB\x08\n\x06_levelB\x15\n\x13_physical_device_id\"\x1f\n\x10\x44\x65leteRunRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\"\x13\n\x11\x44\x65leteRunResponse2\xb5\x02\n\rParserService\x12G\n\x08ListRuns\x12\x1c.npuscope.v1.ListRunsRequest\x1a\x1d.npuscope.v1.ListRunsResponse\x12L\n\tWatchRuns\x12\x1d.npuscope.v1.WatchRunsRequest\x1a\x1e.npuscope.v1.WatchRunsResponse0\x01\x12\x41\n\x06GetRun\x12\x1a.npuscope.v1.GetRunRequest\x1a\x1b.npuscope.v1.GetRunResponse\x12J\n\tDeleteRun\x12\x1d.npuscope.v1.DeleteRunRequest\x1a\x1e.npuscope.v1.DeleteRunResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,19 +33,25 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'npuscope.v1.parser_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_LISTRUNSREQUEST']._serialized_start=64
-  _globals['_LISTRUNSREQUEST']._serialized_end=120
-  _globals['_LISTRUNSRESPONSE']._serialized_start=122
-  _globals['_LISTRUNSRESPONSE']._serialized_end=197
-  _globals['_GETRUNREQUEST']._serialized_start=199
-  _globals['_GETRUNREQUEST']._serialized_end=227
-  _globals['_GETRUNRESPONSE']._serialized_start=230
-  _globals['_GETRUNRESPONSE']._serialized_end=373
-  _globals['_CAPTURE']._serialized_start=376
-  _globals['_CAPTURE']._serialized_end=595
-  _globals['_DELETERUNREQUEST']._serialized_start=597
-  _globals['_DELETERUNREQUEST']._serialized_end=628
-  _globals['_DELETERUNRESPONSE']._serialized_start=630
-  _globals['_DELETERUNRESPONSE']._serialized_end=649
-  _globals['_PARSERSERVICE']._serialized_start=652
-  _globals['_PARSERSERVICE']._serialized_end=883
+  _globals['_LISTRUNSREQUEST']._serialized_end=160
+  _globals['_RUNFILTER']._serialized_start=162
+  _globals['_RUNFILTER']._serialized_end=282
+  _globals['_WATCHRUNSREQUEST']._serialized_start=284
+  _globals['_WATCHRUNSREQUEST']._serialized_end=342
+  _globals['_WATCHRUNSRESPONSE']._serialized_start=344
+  _globals['_WATCHRUNSRESPONSE']._serialized_end=417
+  _globals['_LISTRUNSRESPONSE']._serialized_start=419
+  _globals['_LISTRUNSRESPONSE']._serialized_end=494
+  _globals['_GETRUNREQUEST']._serialized_start=496
+  _globals['_GETRUNREQUEST']._serialized_end=524
+  _globals['_GETRUNRESPONSE']._serialized_start=527
+  _globals['_GETRUNRESPONSE']._serialized_end=670
+  _globals['_CAPTURE']._serialized_start=673
+  _globals['_CAPTURE']._serialized_end=892
+  _globals['_DELETERUNREQUEST']._serialized_start=894
+  _globals['_DELETERUNREQUEST']._serialized_end=925
+  _globals['_DELETERUNRESPONSE']._serialized_start=927
+  _globals['_DELETERUNRESPONSE']._serialized_end=946
+  _globals['_PARSERSERVICE']._serialized_start=949
+  _globals['_PARSERSERVICE']._serialized_end=1258
 # @@protoc_insertion_point(module_scope)

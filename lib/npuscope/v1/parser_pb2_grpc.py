@@ -40,6 +40,11 @@ class ParserServiceStub:
                 request_serializer=npuscope_dot_v1_dot_parser__pb2.ListRunsRequest.SerializeToString,
                 response_deserializer=npuscope_dot_v1_dot_parser__pb2.ListRunsResponse.FromString,
                 _registered_method=True)
+        self.WatchRuns = channel.unary_stream(
+                '/npuscope.v1.ParserService/WatchRuns',
+                request_serializer=npuscope_dot_v1_dot_parser__pb2.WatchRunsRequest.SerializeToString,
+                response_deserializer=npuscope_dot_v1_dot_parser__pb2.WatchRunsResponse.FromString,
+                _registered_method=True)
         self.GetRun = channel.unary_unary(
                 '/npuscope.v1.ParserService/GetRun',
                 request_serializer=npuscope_dot_v1_dot_parser__pb2.GetRunRequest.SerializeToString,
@@ -58,6 +63,13 @@ class ParserServiceServicer:
 
     def ListRuns(self, request, context):
         """Lists runs, the last changed first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchRuns(self, request, context):
+        """Streams the runs as they are now, and then each change to them, about a second after it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -84,6 +96,11 @@ def add_ParserServiceServicer_to_server(servicer, server):
                     servicer.ListRuns,
                     request_deserializer=npuscope_dot_v1_dot_parser__pb2.ListRunsRequest.FromString,
                     response_serializer=npuscope_dot_v1_dot_parser__pb2.ListRunsResponse.SerializeToString,
+            ),
+            'WatchRuns': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchRuns,
+                    request_deserializer=npuscope_dot_v1_dot_parser__pb2.WatchRunsRequest.FromString,
+                    response_serializer=npuscope_dot_v1_dot_parser__pb2.WatchRunsResponse.SerializeToString,
             ),
             'GetRun': grpc.unary_unary_rpc_method_handler(
                     servicer.GetRun,
@@ -124,6 +141,33 @@ class ParserService:
             '/npuscope.v1.ParserService/ListRuns',
             npuscope_dot_v1_dot_parser__pb2.ListRunsRequest.SerializeToString,
             npuscope_dot_v1_dot_parser__pb2.ListRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/npuscope.v1.ParserService/WatchRuns',
+            npuscope_dot_v1_dot_parser__pb2.WatchRunsRequest.SerializeToString,
+            npuscope_dot_v1_dot_parser__pb2.WatchRunsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -18,6 +18,8 @@ class ParserServiceStub:
     def __init__(self, channel: _grpc.Channel) -> None: ...
     ListRuns: _grpc.UnaryUnaryMultiCallable[_parser_pb2.ListRunsRequest, _parser_pb2.ListRunsResponse]
     """Lists runs, the last changed first."""
+    WatchRuns: _grpc.UnaryStreamMultiCallable[_parser_pb2.WatchRunsRequest, _parser_pb2.WatchRunsResponse]
+    """Streams the runs as they are now, and then each change to them, about a second after it."""
     GetRun: _grpc.UnaryUnaryMultiCallable[_parser_pb2.GetRunRequest, _parser_pb2.GetRunResponse]
     """Describes one run and its ranks."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_parser_pb2.DeleteRunRequest, _parser_pb2.DeleteRunResponse]
@@ -33,6 +35,14 @@ class ParserServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _parser_pb2.ListRunsResponse:
         """Lists runs, the last changed first."""
+
+    @_abc_1.abstractmethod
+    def WatchRuns(
+        self,
+        request: _parser_pb2.WatchRunsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_parser_pb2.WatchRunsResponse]:
+        """Streams the runs as they are now, and then each change to them, about a second after it."""
 
     @_abc_1.abstractmethod
     def GetRun(

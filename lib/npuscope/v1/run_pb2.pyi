@@ -215,6 +215,55 @@ class StepRange(_message.Message):
 Global___StepRange: _TypeAlias = StepRange  # noqa: Y015
 
 @_typing.final
+class Location(_message.Message):
+    """Where a rank ran. A rank that was not captured has only its number."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RANK_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    DEVICE_MAY_BE_RENUMBERED_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    rank: _builtins.int
+    """The global rank."""
+    host: _builtins.str
+    """From its capture, the job's rank table, its folder's name or the node that sent it. In a pod, it is the pod's name."""
+    device: _builtins.int
+    """The card's number."""
+    device_may_be_renumbered: _builtins.bool
+    """Whether that is only the number that the job saw. A container, or ASCEND_RT_VISIBLE_DEVICES, numbers cards from 0."""
+    node: _builtins.str
+    """The machine whose collector sent the capture, where that is not `host`, as for a pod."""
+    def __init__(
+        self,
+        *,
+        rank: _builtins.int = ...,
+        host: _builtins.str | None = ...,
+        device: _builtins.int | None = ...,
+        device_may_be_renumbered: _builtins.bool = ...,
+        node: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_device", b"_device", "_host", b"_host", "_node", b"_node", "device", b"device", "host", b"host", "node", b"node"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_device", b"_device", "_host", b"_host", "_node", b"_node", "device", b"device", "device_may_be_renumbered", b"device_may_be_renumbered", "host", b"host", "node", b"node", "rank", b"rank"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__device: _TypeAlias = _typing.Literal["device"]  # noqa: Y015
+    _WhichOneofArgType__device: _TypeAlias = _typing.Literal["_device", b"_device"]  # noqa: Y015
+    _WhichOneofReturnType__host: _TypeAlias = _typing.Literal["host"]  # noqa: Y015
+    _WhichOneofArgType__host: _TypeAlias = _typing.Literal["_host", b"_host"]  # noqa: Y015
+    _WhichOneofReturnType__node: _TypeAlias = _typing.Literal["node"]  # noqa: Y015
+    _WhichOneofArgType__node: _TypeAlias = _typing.Literal["_node", b"_node"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__device) -> _WhichOneofReturnType__device | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__host) -> _WhichOneofReturnType__host | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__node) -> _WhichOneofReturnType__node | None: ...
+
+Global___Location: _TypeAlias = Location  # noqa: Y015
+
+@_typing.final
 class Problem(_message.Message):
     """Input that was damaged, ambiguous or left out."""
 

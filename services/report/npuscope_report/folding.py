@@ -11,6 +11,7 @@ from npuscope.v1.run_pb2 import Problem, Skipped
 from npuscope_report.words import Words
 
 _NUMBERS = re.compile(r"\d[\d,.]*")
+_MOST_LINES_PER_KIND = 3
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,27 @@ def fold_problems(problems: Iterable[Problem], words: Words, *, notes: bool, ful
         if is_note(problem) == notes:
             file_name = PurePosixPath(problem.path).name if PurePosixPath(problem.path).suffix else ""
             kinds[index if full else _NUMBERS.sub("", f"{file_name} {problem.message}")].append(problem)
-    return [_fold(alike, words) for alike in kinds.values()]
+    return [folded for alike in kinds.values() for folded in _fold(alike, words)]
 
 
-def _fold(alike: list[Problem], words: Words) -> Folded:
-    first, *others = alike
+def _fold(alike: list[Problem], words: Words) -> list[Folded]:
+    """Problems with other figures get lines of their own. Where those would be many, one line says that they differ."""
+    by_message = defaultdict(list)
+    for problem in alike:
+        by_message[problem.message].append(problem)
+    if len(by_message) <= _MOST_LINES_PER_KIND:
+        return [_line(same, "likewise", words) for same in by_message.values()]
+    return [_line(alike, "other_figures", words)]
+
+
+def _line(problems: list[Problem], phrase: str, words: Words) -> Folded:
+    first, *others = problems
     text = first.message.removeprefix(NOTE_PREFIX)
     ranks = [problem.rank for problem in others if problem.HasField("rank")]
     if others and len(ranks) == len(others):
-        text += words("likewise_ranks", ranks=words.ranks(ranks))
+        text += words(f"{phrase}_ranks", ranks=words.ranks(ranks))
     elif others:
-        text += words("likewise_count", count=len(others))
+        text += words(f"{phrase}_count", count=len(others))
     return Folded(first.path, text)
 
 

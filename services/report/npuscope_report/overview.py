@@ -11,6 +11,7 @@ from npuscope.v1.diagnosis_pb2 import Cause
 from npuscope.v1.report_pb2 import Report
 from npuscope.v1.run_pb2 import Coverage
 from npuscope.wording import milliseconds
+from npuscope_report.places import name_places
 from npuscope_report.step_table import PARTS, StepTable
 from npuscope_report.words import Words
 
@@ -43,12 +44,30 @@ class Overview:
     @property
     def headline(self) -> str:
         if self.step_ns is None:
-            return self.words("step_unknown")
+            return self.words("still_arriving" if self.report.coverage.arriving else "step_unknown")
         # A capture without step markers has the one step 0.
         if self.table.steps == [0]:
             return self.words("capture_spans", time=milliseconds(self.step_ns))
         starts_late = self._times["preparing"] >= self.step_ns * _NOTABLE_RATIO
         return self.words("step_on_device" if starts_late else "step_takes", time=milliseconds(self.step_ns))
+
+    @property
+    def lead(self) -> str:
+        """What follows the headline: the culprit if there is one. The breakdown may be of a rank that only waits."""
+        if self.report.coverage.arriving:
+            return self.words("no_verdict_yet")
+        if not self.report.causes:
+            return self.breakdown
+        cause = self.report.causes[0]
+        places = name_places(cause.locations, self.words)
+        return self.words(
+            "main_cause_at" if places else "main_cause", title=self.words.cause_title(cause), places=places
+        )
+
+    @property
+    def later_breakdown(self) -> str:
+        """The breakdown, unless it leads."""
+        return "" if self.lead == self.breakdown else self.breakdown
 
     @property
     def parts(self) -> list[Part]:
@@ -98,6 +117,15 @@ class Overview:
         is_partial = 0 < len(finding.ranks) < len(self.report.coverage.ranks)
         return finding.title + (self.words("on_ranks", ranks=self.words.ranks(finding.ranks)) if is_partial else "")
 
+    def where(self, cause: Cause, *, full: bool = False) -> str:
+        """The cause's hosts and cards. Empty if none is known."""
+        if not (places := name_places(cause.locations, self.words, full=full)):
+            return ""
+        is_renumbered = any(location.device_may_be_renumbered for location in cause.locations)
+        return self.words.sentences(
+            [self.words("where_it_ran", places=places), self.words("renumbered") * is_renumbered]
+        )
+
     def explain(self, cause: Cause, *, full: bool = False) -> str:
         return self.words.sentences([cause.summary, *cause.evidence[: None if full else _LEADING_EVIDENCE]])
 
@@ -105,6 +133,8 @@ class Overview:
     def scope(self) -> list[str]:
         """Short facts for the title line."""
         steps, facts = self.table.steps, [rank_count(self.report.coverage, self.words)]
+        if self.report.coverage.arriving:
+            facts.append(self.words("arriving"))
         if steps and steps != [0]:
             facts.append(self.words.count("step_count", len(steps), first=steps[0], last=steps[-1]))
         if damaged := sum(not is_note(problem) for problem in self.report.problems):
@@ -115,6 +145,8 @@ class Overview:
 
     @property
     def no_findings(self) -> str:
+        if self.report.coverage.arriving:
+            return self.words("no_findings_yet")
         count = self._skipped_count
         return self.words.count("no_findings_but_skipped", count) if count else self.words("no_findings")
 
@@ -125,10 +157,11 @@ class Overview:
     @property
     def coverage(self) -> str:
         coverage = self.report.coverage
+        missing = "not_arrived" if coverage.arriving else "missing"
         return self.words.sentences(
             [
-                self.words("analysed", ranks=self.words.ranks(coverage.ranks)),
-                self.words("missing", ranks=self.words.ranks(coverage.missing_ranks)) if coverage.missing_ranks else "",
+                self.words("analysed", ranks=self.words.ranks(coverage.ranks)) if coverage.ranks else "",
+                self.words(missing, ranks=self.words.ranks(coverage.missing_ranks)) if coverage.missing_ranks else "",
                 self.words(f"size_{_size_source(coverage)}", size=coverage.world_size),
             ]
         )

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,12 +20,14 @@ from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_UNSPECIFIED, CauseKind, Diagnos
 logger = logging.getLogger(__name__)
 
 _MOST_JOBS = 50
+_MOST_CULPRITS = 16
 _MOST_RUNS_LOOKED_AT = 2_000
 _LONGEST_LABEL = 100
 # What npuscope adds to a job's name, or its folder's, to name a run.
 _RUN_SUFFIX = re.compile(r"-\d{8}-\d{4,6}(-\d+)?$")
 # Prometheus keeps the label `job` for itself.
 _JOB = "training_job"
+_CULPRIT_LABELS = ("kind", "rank", "host", "host_node", "device", "device_numbering")
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class JobMetrics(Collector):
         step = _gauge("step_seconds", "Its time per step.")
         recoverable = _gauge("recoverable_seconds", "Time per step that fixing its costliest cause would win.")
         causes = _gauge("cause_seconds", "Time per step that fixing its costliest cause of a kind would win.", "kind")
+        culprits = _gauge("culprit_seconds", "What the costliest cause that blames a rank costs.", *_CULPRIT_LABELS)
         for job, latest in self._latest.items():
             if latest.end_ns is not None:
                 captured.add_metric([job], latest.end_ns / 1e9)
@@ -79,8 +83,10 @@ class JobMetrics(Collector):
                 recoverable.add_metric([job], max((c.recoverable_ns for c in diagnosis.causes), default=0) / 1e9)
             for kind in {cause.kind for cause in diagnosis.causes} - {CAUSE_KIND_UNSPECIFIED}:
                 costliest_ns = max(cause.recoverable_ns for cause in diagnosis.causes if cause.kind == kind)
-                causes.add_metric([job, CauseKind.Name(kind).removeprefix("CAUSE_KIND_").lower()], costliest_ns / 1e9)
-        yield from (captured, missing, step, recoverable, causes)
+                causes.add_metric([job, _kind_label(kind)], costliest_ns / 1e9)
+            for labels, recoverable_ns in islice(_culprits(diagnosis).values(), _MOST_CULPRITS):
+                culprits.add_metric([job, *labels], recoverable_ns / 1e9)
+        yield from (captured, missing, step, recoverable, causes, culprits)
 
     def _measure(self, row: sa.Row[Any]) -> _Latest:
         try:
@@ -91,6 +97,24 @@ class JobMetrics(Collector):
             return _Latest(row.revision, row.end_ns)
         step_ns = diagnosis.replay.measured_step_ns if diagnosis.HasField("replay") else mean_ns
         return _Latest(row.revision, row.end_ns, step_ns, diagnosis)
+
+
+def _culprits(diagnosis: DiagnoseResponse) -> dict[int, tuple[list[str], int]]:
+    """By rank, the costliest first: its labels, and what its cause costs. What is unknown has an empty label."""
+    found: dict[int, tuple[list[str], int]] = {}
+    for cause in diagnosis.causes:
+        for place in cause.locations:
+            numbering = "job" if place.device_may_be_renumbered else "physical"
+            device = [str(place.device), numbering] if place.HasField("device") else ["", ""]
+            names = [name[:_LONGEST_LABEL] for name in (place.host, place.node or place.host)]
+            found.setdefault(
+                place.rank, ([_kind_label(cause.kind), str(place.rank), *names, *device], cause.recoverable_ns)
+            )
+    return found
+
+
+def _kind_label(kind: CauseKind.ValueType) -> str:
+    return CauseKind.Name(kind).removeprefix("CAUSE_KIND_").lower()
 
 
 def _gauge(name: str, description: str, *labels: str) -> GaugeMetricFamily:

@@ -31,9 +31,11 @@ def test_a_typed_data_dir_beats_a_server_in_the_environment(cli, both_stores):
     assert (names(cli("runs", "list", "--json", *both_stores)), names(cli("runs", "list", "--json"))) == ([], ["job"])
 
 
-def test_sql_needs_a_data_dir_while_a_server_is_set(cli, both_stores):
-    assert "--data-dir" in cli("sql", "SELECT count(*) AS n FROM ranks", status=1).stderr
-    assert cli("sql", "SELECT count(*) AS n FROM ranks", *both_stores).stdout == "n\n2\n"
+def test_sql_asks_the_server_in_the_environment_unless_a_data_dir_is_typed(cli, both_stores):
+    cli("runs", "delete", "job", *both_stores)
+
+    assert cli("sql", "SELECT count(*) AS n FROM ranks").stdout == "n\n2\n"
+    assert "no run yet" in cli("sql", "SELECT 1", *both_stores, status=1).stderr
 
 
 @pytest.mark.parametrize("option", ["--server", "--tuner", "--advisor"])

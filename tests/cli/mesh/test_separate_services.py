@@ -21,7 +21,7 @@ from tests.support.servers import ROOT, free_port, program
 from tests.support.waiting import wait_for
 
 SERVICES = ("parser", "tuner", "advisor")
-DOCUMENTED = "127.0.0.1:50051", "127.0.0.1:50052", "127.0.0.1:50053"
+DOCUMENTED = "127.0.0.1:50051"
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,12 @@ def servers(tmp_path_factory, small_job):
     options = ["--listen", "127.0.0.1:0", "--data-dir", home / "store", "--job-metrics-every", "200ms"]
     options += ["--thresholds", home / "thresholds.yaml"]
     with ExitStack() as stack:
-        started = [stack.enter_context(closing(Command(home / f"{n}.log", "serve", n, *options))) for n in SERVICES]
+
+        def start(name, *more):
+            return stack.enter_context(closing(Command(home / f"{name}.log", "serve", name, *options, *more)))
+
+        tuner, advisor = start("tuner"), start("advisor")
+        started = [start("parser", "--tuner", tuner.address, "--advisor", advisor.address), tuner, advisor]
         with Client.connect(*(server.address for server in started)) as client:
             send_folder(client, small_job, "small", lambda *_: None)
         yield started
@@ -92,6 +97,9 @@ def test_each_service_is_healthy_and_has_metrics(servers):
     assert tuner["npuscope_job_step_seconds", "small"] == pytest.approx(timeline.mean_step_ns / 1e9, rel=0.05)
     assert tuner["npuscope_job_recoverable_seconds", "small"] == pytest.approx(cost_s, rel=0.15)
     assert tuner["npuscope_job_cause_seconds", "slow_compute", "small"] == pytest.approx(cost_s, rel=0.15)
+    # The labels, in order of name: device, device_numbering, host, host_node, kind, rank and training_job.
+    culprit = "", "", "node000", "node000", "slow_compute", str(SLOW_RANK), "small"
+    assert tuner["npuscope_job_culprit_seconds", *culprit] == pytest.approx(cost_s, rel=0.15)
 
 
 def _with_job(metrics):
@@ -101,8 +109,7 @@ def _with_job(metrics):
 def run_examples(servers, heading, folder):
     """Runs the code blocks under a heading of docs/api.md, against these servers."""
     section = (ROOT / "docs" / "api.md").read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    for documented, server in zip(DOCUMENTED, servers, strict=True):
-        section = section.replace(documented, server.address)
+    section = section.replace(DOCUMENTED, servers[0].address)
     (folder / "protos").symlink_to(ROOT / "protos")
     path = os.pathsep.join([str(Path(sys.executable).parent), str(folder), os.environ["PATH"]])
     commands = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
@@ -116,7 +123,7 @@ def test_the_typed_client_example_runs(servers, tmp_path):
     assert f"CAUSE_KIND_SLOW_COMPUTE [{SLOW_RANK}]" in run_examples(servers, "Python", tmp_path)
 
 
-def test_a_plain_client_built_from_the_protos_fetches_each_part(servers, tmp_path):
+def test_a_plain_client_built_from_the_protos_fetches_a_report(servers, tmp_path):
     # An empty package here hides the installed one, so only generated code can be imported.
     (tmp_path / "npuscope").mkdir()
     (tmp_path / "npuscope" / "__init__.py").touch()

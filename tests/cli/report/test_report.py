@@ -49,7 +49,7 @@ def test_one_mishap_on_every_rank_takes_one_line(printed):
     text = printed(report)
 
     assert "200 of 200 ranks | step 1 | 201 input problems | 2 checks skipped" in text
-    assert "r0/trace_view.json: is cut off after 0 events (likewise ranks 1-199)" in text
+    assert "r0/trace_view.json: is cut off after 0 events (and with other figures on ranks 1-199)" in text
     assert "r7/kernel_details.csv: is empty" in text
     assert "Notes on the input\n  r0: has no step markers (likewise ranks 1-199)" in text
     assert "first, second: It needs shapes." in text
@@ -122,3 +122,24 @@ def test_every_phrase_is_in_both_languages():
         english, chinese = ({name for _, name, _, _ in Formatter().parse(phrase[lang]) if name} for lang in Lang)
         assert english == chinese, key
     assert {name.lower() for name in (*CauseKind.keys(), *Severity.keys())} <= phrases.keys()
+
+
+def test_one_ranks_figure_does_not_stand_for_anothers(printed):
+    report = Report()
+    for rank, share in enumerate([36, 3, 36]):
+        report.problems.add(path=f"r{rank}/kernels.csv", message=f"lists only {share}% of the time", rank=rank)
+
+    text = printed(report)
+
+    assert "r0/kernels.csv: lists only 36% of the time (likewise rank 2)\n" in text
+    assert "r1/kernels.csv: lists only 3% of the time\n" in text
+
+
+def test_a_cause_on_many_hosts_names_the_first_and_counts_the_rest(printed):
+    report = cluster_report(40, 1, slow_rank=0)
+    for rank in (0, 5, 8, 16, 24, 32):
+        report.causes[0].locations.add(rank=rank, host=f"pod{rank // 8}", node=f"n{rank // 8}", device=rank % 8)
+
+    assert "Where: pod0 (node n0), devices 0, 5 (ranks 0 and 5); pod1 (node n1), device 0 (rank 8); " in printed(report)
+    assert "; 2 more hosts.\n" in printed(report)
+    assert "pod4 (node n4), device 0 (rank 32).\n" in printed(report, full=True)

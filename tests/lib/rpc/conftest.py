@@ -13,13 +13,18 @@ from npuscope import v1
 from npuscope.rpc.service import Service
 
 
+def _empty_answer(method):
+    answer = GetMessageClass(method.output_type)()
+    return lambda _: (each for each in [answer]) if method.server_streaming else answer
+
+
 @pytest.fixture(scope="session")
 def every_service():
     """Each service of the API, with handlers that return an empty answer."""
     names = [module.name for module in pkgutil.iter_modules(v1.__path__) if module.name.endswith("_pb2")]
     files = [importlib.import_module(f"npuscope.v1.{name}").DESCRIPTOR for name in names]
     return [
-        Service(service, {m.name: lambda _, m=m: GetMessageClass(m.output_type)() for m in service.methods})
+        Service(service, {method.name: _empty_answer(method) for method in service.methods})
         for file in files
         for service in file.services_by_name.values()
     ]

@@ -21,7 +21,8 @@ Code = grpc.StatusCode
 def who_may_call(service, method):
     if service in ("UploadService", "AgentService", "CheckAgentService"):
         return {"collector", "admin"}
-    reads = service in ("TunerService", "AdvisorService") or method.startswith(("Get", "List"))
+    reads = service in ("TunerService", "AdvisorService", "ReportService", "QueryService")
+    reads = reads or method.startswith(("Get", "List", "Watch"))
     return {"reader", "admin"} if reads else {"admin"}
 
 

@@ -1,37 +1,46 @@
 """npuscope runs"""
 
+import sys
+import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from npuscope_cli.options import DataDirOption, JsonOption, ServerOption
 from npuscope_cli.serving.options import duration_option, size_option
 
+if TYPE_CHECKING:
+    from npuscope.v1.run_pb2 import Run
+
 app = typer.Typer(name="runs", help="List, describe and delete stored runs.", no_args_is_help=True)
 
 
 @app.command("list")
-def list_runs(as_json: JsonOption = False, data_dir: DataDirOption = None, server: ServerOption = None) -> None:
+def list_runs(
+    name_contains: Annotated[str, typer.Option(metavar="TEXT", help="Only runs whose name holds this.")] = "",
+    on_host: Annotated[str, typer.Option(metavar="HOST", help="Only runs with a capture from this host.")] = "",
+    since: Annotated[float | None, duration_option("Only runs captured within this long.")] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Go on, with a line for each run that changes.")] = False,
+    as_json: JsonOption = False,
+    data_dir: DataDirOption = None,
+    server: ServerOption = None,
+) -> None:
     """List the runs, the newest first."""
     from npuscope.v1.parser_pb2 import ListRunsResponse
     from npuscope_cli.mesh import open_mesh
     from npuscope_cli.output import print_json, print_table
 
+    since_ns = time.time_ns() - int(since * 1e9) if since else None
+    conditions = {"name_contains": name_contains, "host": on_host, "since_ns": since_ns}
     with open_mesh(data_dir, server, must_exist=True) as mesh:
-        runs = mesh.client.runs()
-    if as_json:
-        print_json(ListRunsResponse(runs=runs))
-        return
-    rows = [
-        (
-            run.name,
-            f"{run.rank_count} so far" if run.arriving else run.rank_count,
-            _utc(run.start_ns) if run.HasField("start_ns") else None,
-        )
-        for run in runs
-    ]
-    print_table(["Run", "Ranks", "Captured (UTC)"], rows)
+        if watch:
+            _print_each(mesh.client.watch_runs(**conditions), as_json=as_json)
+        elif as_json:
+            print_json(ListRunsResponse(runs=mesh.client.runs(**conditions)))
+        else:
+            print_table(["Run", "Ranks", "Captured (UTC)"], map(_cells, mesh.client.runs(**conditions)))
 
 
 @app.command()
@@ -95,6 +104,23 @@ def prune(
         typer.echo(f"{'Would delete' if dry_run else 'Deleted'} {printable(name)}")
     if not names:
         typer.echo("No run is past the limits.")
+
+
+def _print_each(runs: Iterable[Run], *, as_json: bool) -> None:
+    from npuscope.escaping import printable
+    from npuscope_cli.output import print_json
+
+    for run in runs:
+        if as_json:
+            print_json(run)
+        else:
+            print(*map(printable, _cells(run)), sep="\t")
+        sys.stdout.flush()
+
+
+def _cells(run: Run) -> tuple[str, str, str]:
+    rank_count = f"{run.rank_count} so far" if run.arriving else str(run.rank_count)
+    return run.name, rank_count, _utc(run.start_ns) if run.HasField("start_ns") else "-"
 
 
 def _utc(time_ns: int) -> str:

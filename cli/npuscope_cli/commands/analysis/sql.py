@@ -1,58 +1,68 @@
 """npuscope sql"""
 
-import os
-import re
+import csv
 import sys
-from contextlib import closing
-from typing import Annotated
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from npuscope.errors import InvalidInputError
-from npuscope_cli.options import DataDirOption, RunOption, is_typed
+from npuscope.escaping import as_cells
+from npuscope_cli.options import DataDirOption, RunOption, ServerOption, TunerOption
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 app = typer.Typer()
 _MOST_TERMINAL_ROWS = 200
-# DuckDB goes on to suggest one of its own tables, as it is given only those of ours that the query names.
-_ABSENT_TABLE = re.compile(r"^Catalog Error: Table with name (.+?) does not exist")
 
 
 @app.command()
 def sql(
-    context: typer.Context,
     query: Annotated[str, typer.Argument(help="DuckDB SQL. SHOW TABLES lists the tables.")],
     run: RunOption = "",
     data_dir: DataDirOption = None,
+    server: ServerOption = None,
+    tuner: TunerOption = None,
 ) -> None:
     """Query a stored run's tables. Prints CSV when piped."""
-    if os.environ.get("NPUSCOPE_SERVER") and not is_typed(context, "data_dir"):
-        raise InvalidInputError("NPUSCOPE_SERVER is set, but sql cannot ask a server; give the store's --data-dir")
-
-    import duckdb
-
-    from npuscope.escaping import printable
-    from npuscope.store.run_data import table_names
-    from npuscope_cli.csv_output import with_plain_types, write_csv
+    from npuscope.client import Client
+    from npuscope.v1.query_pb2 import QueryRequest
     from npuscope_cli.mesh import open_store
+
+    is_piped = not sys.stdout.isatty()
+    request = QueryRequest(run=run, sql=query, plain_types=True, row_limit=0 if is_piped else _MOST_TERMINAL_ROWS + 1)
+    with ExitStack() as stack:
+        if server:
+            client = stack.enter_context(Client.connect(server, tuner))
+        else:
+            # Only this service, as loading the others would take longer than most queries.
+            from npuscope_report.sql.local import local_query_service
+
+            store = stack.enter_context(closing(open_store(data_dir, must_exist=True)))
+            client = Client.in_process([local_query_service(store)])
+        pieces = stack.enter_context(closing(client.query_in_pieces(request)))
+        (_write_csv if is_piped else _print_first_rows)(pieces)
+
+
+def _write_csv(pieces: Iterable[pa.Table]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for number, piece in enumerate(pieces):
+        if number == 0:
+            writer.writerow(as_cells(piece.column_names))
+        writer.writerows(map(as_cells, _rows(piece)))
+
+
+def _print_first_rows(pieces: Iterable[pa.Table]) -> None:
     from npuscope_cli.output import print_table
 
-    with closing(open_store(data_dir, must_exist=True)) as store:
-        lists_tables = "tables" in query.lower()
-        with store.open_run(run).cursor(" ".join(table_names()) if lists_tables else query) as cursor:
-            try:
-                result = cursor.sql(query)
-                if result is None:
-                    return
-                result = with_plain_types(result)
-                if not sys.stdout.isatty():
-                    write_csv(result)
-                    return
-                rows = result.limit(_MOST_TERMINAL_ROWS + 1).fetchall()
-            except duckdb.Error as error:
-                message = " ".join(str(error).partition("\n\nLINE")[0].split())
-                if absent := _ABSENT_TABLE.search(message):
-                    message = f"there is no table named {absent[1]}; the tables are {', '.join(table_names())}"
-                raise InvalidInputError(printable(message)) from error
-            print_table(result.columns, rows[:_MOST_TERMINAL_ROWS])
-            if len(rows) > _MOST_TERMINAL_ROWS:
-                print(f"These are the first {_MOST_TERMINAL_ROWS} rows. Pipe the output for all.", file=sys.stderr)
+    if found := list(pieces):
+        rows = [row for piece in found for row in _rows(piece)]
+        print_table(found[0].column_names, rows[:_MOST_TERMINAL_ROWS])
+        if len(rows) > _MOST_TERMINAL_ROWS:
+            print(f"These are the first {_MOST_TERMINAL_ROWS} rows. Pipe the output for all.", file=sys.stderr)
+
+
+def _rows(piece: pa.Table) -> Iterator[tuple[object, ...]]:
+    return zip(*(column.to_pylist() for column in piece.columns), strict=True)

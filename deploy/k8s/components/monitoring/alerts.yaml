@@ -16,7 +16,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.training_job }} loses {{ $value | humanizePercentage }} of each step to {{ $labels.kind }}."
-            description: Run `npuscope report` for the ranks and the evidence before you drain a node.
+            description: The gauge npuscope_job_culprit_seconds names the hosts and cards. Run `npuscope report` for the evidence before you drain a node.
         - alert: NpuJobLacksCaptures
           expr: |
             max by (training_job) (npuscope_job_missing_ranks) > 0

@@ -1,16 +1,13 @@
 """Which ranks share a host."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 
+from npuscope.model.locations import MOST_RANKS_PER_HOST, name_in_folder
 from npuscope.store.run_data import RunData
 from npuscope.tables.job import RANKS
 
-# Unless it is given a worker name, torch_npu names a capture's folder after the host, the process and the time.
-_FOLDER = re.compile(r"([^/]+)_\d+_\d{14,}_ascend_(?:pt|ms)$")
 _USUAL_RANKS_PER_HOST = 8
-_MOST_RANKS_PER_HOST = 16
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,6 @@ def _known_hosts(run: RunData) -> dict[int, Host]:
 
 def _names_from_folders(run: RunData) -> dict[int, str]:
     """A worker name that no ranks share, or more than a host holds, is no host's name."""
-    names = {each.rank: found[1] for each in run.captures if (found := _FOLDER.search(each.label))}
+    names = {each.rank: name for each in run.captures if (name := name_in_folder(each.label))}
     counts = Counter(names.values()).values()
-    return names if 1 < max(counts, default=0) <= _MOST_RANKS_PER_HOST else {}
+    return names if 1 < max(counts, default=0) <= MOST_RANKS_PER_HOST else {}

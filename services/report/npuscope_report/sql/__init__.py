@@ -1,0 +1,1 @@
+"""SQL on a run's tables, answered as Arrow."""
