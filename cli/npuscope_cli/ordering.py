@@ -38,6 +38,7 @@ def describe_shortfall(order: api.CaptureOrder) -> str:
     if order.state == api.CaptureOrder.STATE_CANCELLED:
         return f"order {order.id} was cancelled, or replaced by another for run {order.run}"
     lacking = _list_nodes([each.node for each in order.nodes if each.state != api.NodeProgress.STATE_DELIVERED])
+    lacking = lacking or "nodes that have no collector"
     outcome = f"the report lacks captures from {lacking}" if order.arrived_rank_count else "no readable capture came"
     return f"{outcome}. Late captures will still join run {order.run}"
 

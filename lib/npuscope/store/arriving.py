@@ -1,7 +1,6 @@
 """Whether more of a run's captures are on their way. Until they have come, an absent rank says nothing of the job."""
 
 import time
-from pathlib import PurePosixPath
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,7 +18,12 @@ _ranks = capture_rows[RANKS]
 
 def is_arriving(connection: sa.Connection, run: sa.Row[Any]) -> bool:
     now_ns = time.time_ns()
-    if run.updated_ns < now_ns - _LONGEST_PAUSE_NS:
+    awaited = sa.select(sa.func.max(capture_orders.c.awaited_until_ns)).where(capture_orders.c.run == run.name)
+    # An order knows best, unless captures have come since it ended.
+    awaited_until_ns = connection.scalar(awaited) or 0
+    if awaited_until_ns <= now_ns and (
+        awaited_until_ns > run.updated_ns or run.updated_ns < now_ns - _LONGEST_PAUSE_NS
+    ):
         return False
     summary = sa.select(
         sa.func.count(_ranks.c.rank),
@@ -30,26 +34,11 @@ def is_arriving(connection: sa.Connection, run: sa.Row[Any]) -> bool:
     # Only the captures of collectors join a run one by one.
     if expects_more_until_ns is None or (world_size and rank_count >= world_size):
         return False
-    # An order knows best, unless captures have come since it ended.
-    awaited = sa.select(sa.func.max(capture_orders.c.awaited_until_ns)).where(capture_orders.c.run == run.name)
-    if (awaited_until_ns := connection.scalar(awaited) or 0) > run.updated_ns:
-        return awaited_until_ns > now_ns
-    return expects_more_until_ns > now_ns or _has_uploads_under_way(connection, run, now_ns)
+    return max(awaited_until_ns, expects_more_until_ns) > now_ns or _has_uploads_under_way(connection, run, now_ns)
 
 
 def _has_uploads_under_way(connection: sa.Connection, run: sa.Row[Any], now_ns: int) -> bool:
-    """Until a capture is parsed, only its run's name or its job folder's name shows where it may belong."""
+    """Until a capture is parsed, it may belong to any run, unless its sender has named one."""
     is_moving = sa.or_(received.c.state != "receiving", received.c.updated_ns > now_ns - _STALLED_NS)
-    under_way = connection.execute(sa.select(arrivals).join(received).where(is_moving)).all()
-    if not under_way:
-        return False
-    placed = connection.execute(sa.select(uploads.c.root, uploads.c.label).where(uploads.c.run_id == run.id))
-    job_folders = {_job_folder(upload.root, upload.label) for upload in placed}
-    return any(
-        arrival.run_name == run.name if arrival.run_name else _job_folder(arrival.root, arrival.label) in job_folders
-        for arrival in under_way
-    )
-
-
-def _job_folder(root: str, label: str) -> str:
-    return PurePosixPath(root, label).parent.name
+    under_way = sa.select(arrivals.c.id).join(received).where(is_moving, arrivals.c.run_name.in_(["", run.name]))
+    return connection.execute(under_way.limit(1)).first() is not None

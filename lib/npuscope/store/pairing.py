@@ -79,5 +79,5 @@ def _recorded_place(settings: StoreSettings) -> str:
 
 def _of_another_database(place: str) -> InvalidInputError:
     return InvalidInputError(
-        f"{place} holds the files of another database; use that database, or give this one an empty place of its own"
+        f"{place} holds the files of another database; use that database or, if it is gone, delete those files too"
     )

@@ -38,6 +38,8 @@ def delete_stored(search: Search, stored: Mapping[str, str]) -> dict[str, str]:
 
 
 def _reason_to_keep(capture: Capture, stored_fingerprint: str) -> str | None:
+    if renamed := [name for name in capture.files if not named_kind(name)]:
+        return f"no profiler gives a file the name {renamed[0]}, so it may be the user's own"
     try:
         if fingerprint(capture) != stored_fingerprint:
             return "not all of its files are stored as they are now"

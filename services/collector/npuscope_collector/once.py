@@ -94,7 +94,7 @@ class _Delivery:
             self._inventory.close()
             raise
         digests, started = list(self._inventory.labels()), time.monotonic()
-        reports = self._ask(digests)
+        reports = self._ask(digests, verify_files=True)
         while pending := [digest for digest, report in reports.items() if not report.is_settled]:
             self._progress((2 * len(digests) - len(pending)) // 2, len(digests))
             shortest_s, longest_s = _POLL_S
@@ -102,7 +102,7 @@ class _Delivery:
             reports = self._ask(pending)
             if all(report.is_settled for report in reports.values()):
                 # A run's name can change until its last capture has joined.
-                reports = self._ask(digests)
+                reports = self._ask(digests, verify_files=True)
         return reports
 
     def _ship(self, capture: Capture) -> str:
@@ -110,11 +110,11 @@ class _Delivery:
         self._receipts[capture] = Receipt(self._shipper.ship(self._shipment(capture)).digest, self._shipper.store_id)
         return self._receipts[capture].digest
 
-    def _ask(self, digests: list[str]) -> dict[str, Report]:
+    def _ask(self, digests: list[str], *, verify_files: bool = False) -> dict[str, Report]:
         """Sends again what the server has lost."""
         captures = [self._inventory.by_digest[digest] for digest in digests]
         receipts = [self._receipts[capture] for capture in captures]
-        reports = self._shipper.persist(lambda: ask_about(self._shipper.client, receipts))
+        reports = self._shipper.persist(lambda: ask_about(self._shipper.client, receipts, verify_files=verify_files))
         for capture, digest, report in zip(captures, digests, reports, strict=True):
             if report.outcome is Outcome.DELETED:
                 raise NpuscopeError("a capture was deleted or replaced on the server before it was read; send it again")

@@ -8,7 +8,8 @@ from itertools import batched
 from npuscope.client import Client
 from npuscope.v1.upload_pb2 import BatchGetUploadsRequest, Upload
 
-_BATCH = 1_000
+# Few enough that their files can be looked for in S3 within the deadline.
+_BATCH = 200
 _DEADLINE_S = 30
 
 
@@ -58,11 +59,11 @@ class Report:
         return self.outcome not in (Outcome.QUEUED, Outcome.LOST)
 
 
-def ask_about(client: Client, receipts: Sequence[Receipt]) -> list[Report]:
-    """In the order of `receipts`."""
+def ask_about(client: Client, receipts: Sequence[Receipt], *, verify_files: bool) -> list[Report]:
+    """In the order of `receipts`. `verify_files` has the parser look for its files too."""
     reports = []
     for batch in batched(receipts, _BATCH, strict=False):
-        request = BatchGetUploadsRequest(digests=[receipt.digest for receipt in batch])
+        request = BatchGetUploadsRequest(digests=[receipt.digest for receipt in batch], verify_files=verify_files)
         answer = client.uploads.BatchGetUploads(request, timeout=_DEADLINE_S)
         known = {upload.digest: upload for upload in answer.uploads}
         reports += [_report(receipt, known.get(receipt.digest, Upload()), answer.store_id) for receipt in batch]

@@ -36,6 +36,7 @@ class LocalIngest:
         self._prefetch = prefetch
         prefetch.inventory.finish_identifying()
         self._labels = prefetch.inventory.labels()
+        self._stored, self._broken_folders = _earlier_parses(store, self._labels)
         try:
             self._executor = Executor(prefetch.runner, {"store_id": store.id, "data_dir": str(store.settings.data_dir)})
             self._jobs = self._start()
@@ -48,7 +49,7 @@ class LocalIngest:
         self._prefetch.stop_workers()
         folder = Folder(as_text(path.resolve()), as_text(inventory.search.root), self._labels, run_name)
         try:
-            ingested = store_folder(self._store, folder, parsed)
+            ingested = store_folder(self._store, folder, parsed, self._broken_folders)
         except OSError as error:
             raise unwritable_store(self._store.settings, error) from error
         self._jobs = []
@@ -66,7 +67,6 @@ class LocalIngest:
 
     def _start(self) -> list[ParseJob]:
         found = self._prefetch.inventory.by_digest
-        stored = _stored_digests(self._store, found)
         jobs = [
             ParseJob(
                 digest=digest,
@@ -77,7 +77,7 @@ class LocalIngest:
                 folder=new_folder("captures", digest),
             )
             for digest, capture in found.items()
-            if digest not in stored
+            if digest not in self._stored
         ]
         if jobs:
             # What a killed analysis left may be what fills the disk.
@@ -100,11 +100,12 @@ class LocalIngest:
         return parsed
 
 
-def _stored_digests(store: Store, digests: Collection[str]) -> set[str]:
-    """Those that this version has parsed. A cleaner of old files can leave the database without the files."""
+def _earlier_parses(store: Store, digests: Collection[str]) -> tuple[set[str], set[str]]:
+    """The digests that this version has stored whole, and the folders from which a cleaner has taken files."""
     current = sa.select(*captures.c["digest", "folder", "row_counts"]).where(
         captures.c.parser_version == PARSER_VERSION
     )
     with store.database.reading() as connection:
         rows = connection.execute(current.where(captures.c.digest.in_(digests))).all()
-    return {row.digest for row in rows if not lacks_files(store.files, row.folder, row.row_counts)}
+    broken = {row.folder for row in rows if lacks_files(store.files, row.folder, row.row_counts)}
+    return {row.digest for row in rows if row.folder not in broken}, broken

@@ -17,12 +17,12 @@ from npuscope.tables.job import GROUPS, PARALLEL_STRATEGY, PROBLEMS, RANKS
 from npuscope.tables.schema import Home
 from npuscope.tables.steps import STEPS
 from npuscope_parser.derive.pipeline import all_summaries, derive_all
+from npuscope_parser.evidence.sync_points import pick_sync_points
 from npuscope_parser.parsed import ParsedCapture, unreadable
 from npuscope_parser.readers.assembly import CaptureData, read_captures
 from npuscope_parser.readers.assembly.losses import describe_loss, missing_files
 from npuscope_parser.readers.assembly.reading import all_readers
 from npuscope_parser.readers.trace import ascend
-from npuscope_parser.sync_points import pick_sync_points
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +81,9 @@ def store_tables(
     database_rows = {table.name: rows.to_pylist() for table, rows in tables.items() if table.home is Home.DATABASE}
     database_rows[RANKS.name] = [dict.fromkeys(RANKS.schema.names) | data.facts | {"rank": rank}]
     row_counts = {table.name: len(rows) for table, rows in tables.items()} | {RANKS.name: 1}
-    sync_points = pick_sync_points(data.get(COMM_OPS), database_rows.get(GROUPS.name, []))
+    sync_points = pick_sync_points(
+        data.get(COMM_OPS), database_rows.get(GROUPS.name, []), marks_steps=bool(data.facts.get("marks_steps"))
+    )
     return ParsedCapture(digest, folder, row_counts, database_rows, sync_points)
 
 

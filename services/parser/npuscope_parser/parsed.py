@@ -21,7 +21,7 @@ class ParsedCapture:
     row_counts: dict[str, int]
     # By table name. An unreadable capture has only problems.
     database_rows: dict[str, list[dict[str, Any]]]
-    # See `sync_points.py`.
+    # See `evidence/sync_points.py`.
     sync_points: dict[str, Any] = field(default_factory=dict)
     parser_version: int = PARSER_VERSION
 

@@ -37,6 +37,14 @@ def test_real_captures_go_whole(copy_of, name):
     assert [path for folder in folders for path in (folder, *files_in(folder)) if path.exists()] == []
 
 
+def test_a_file_that_the_user_renamed_stays(data, tmp_path):
+    (source,) = (data / "text-level2" / "rank0_ascend_pt").rglob("kernel_details.csv")
+    (mine := tmp_path / "rank0 with my comments.csv").write_bytes(source.read_bytes())
+    (obstacle,) = delete_all(tmp_path).values()
+    assert "may be the user's own" in obstacle
+    assert mine.exists()
+
+
 @pytest.mark.parametrize("folder_name", ["PROF_results", "PROF_2026_results", "mine_ascend_pt", "mine"])
 def test_a_users_files_stay_wherever_they_lie(exported, folder_name):
     folder, chance = exported.rename(exported.with_name(folder_name)), random.Random(folder_name)

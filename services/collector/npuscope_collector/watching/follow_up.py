@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 # Settled captures are asked about again, at a pace that a parser can bear from a thousand nodes.
 _REST_PER_CAPTURE_S = 1
 _LONGEST_REST_S = 300
+# Looking for their files costs the parser far more.
+_VERIFY_EVERY_S = 3600
 
 
 class FollowUp:
@@ -32,7 +34,7 @@ class FollowUp:
         self._deletes = deletes
         self._settled: dict[str, Shipped] = {}
         self._warnings: dict[str, str] = {}
-        self._ask_all_at = 0.0
+        self._ask_all_at = self._verify_at = 0.0
 
     def advance(self, search: Search, shipped: Mapping[str, Shipped], is_quiet: Callable[[Capture], bool]) -> None:
         """`shipped` has what still lies there as it was shipped. What the server has lost leaves the ledger."""
@@ -74,10 +76,14 @@ class FollowUp:
     def _ask(self, shipped: Mapping[str, Shipped], labels: Sequence[str]) -> dict[str, list[Report]]:
         """A report on each of a label's uploads. Nothing while the parser is away, which the heartbeat logs."""
         receipts = {label: shipped[label].receipts for label in labels}
+        is_due = len(labels) == len(shipped) and time.monotonic() >= self._verify_at
+        every = [receipt for own in receipts.values() for receipt in own]
         try:
-            reports = iter(ask_about(self._client, [receipt for own in receipts.values() for receipt in own]))
+            reports = iter(ask_about(self._client, every, verify_files=self._deletes or is_due))
         except NpuscopeError:
             return {}
+        if is_due and every:
+            self._verify_at = time.monotonic() + _VERIFY_EVERY_S
         return {label: list(islice(reports, len(own))) for label, own in receipts.items()}
 
     def _warn_once(self, event: str, label: str, reason: str) -> None:

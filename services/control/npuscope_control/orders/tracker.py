@@ -83,7 +83,8 @@ def _advanced(earlier: CaptureOrder, arrivals: _Arrivals, silent: Collection[str
         if progress.state not in records.FINAL_NODE_STATES:
             _advance_node(progress, arrivals, progress.node in silent, is_late)
     states = {progress.state for progress in order.nodes}
-    if arrivals.has_every_rank or (order.arrived_rank_count and states == {NodeProgress.STATE_DELIVERED}):
+    # A node without a collector is in no order, and only the captures show that its ranks are missing.
+    if arrivals.has_every_rank or (arrivals.lacks_no_known_rank and states == {NodeProgress.STATE_DELIVERED}):
         order.state = CaptureOrder.STATE_SUCCEEDED
     elif states.issubset(records.FINAL_NODE_STATES):
         order.state = CaptureOrder.STATE_PARTIAL if order.arrived_rank_count else CaptureOrder.STATE_FAILED

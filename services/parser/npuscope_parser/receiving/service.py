@@ -17,14 +17,14 @@ from npuscope.errors import InvalidInputError, NotFoundError, UnavailableError
 from npuscope.rpc.limits import check_count, check_text
 from npuscope.rpc.service import Handler, Service
 from npuscope.store.files import new_folder, scratch_folder
-from npuscope.store.schema import arrivals, capture_rows, captures, received, runs, uploads
+from npuscope.store.schema import arrivals, capture_rows, received, runs, uploads
 from npuscope.store.store import Store
-from npuscope.store.table_files import lacks_files
 from npuscope.tables.job import PROBLEMS
 from npuscope.v1 import upload_pb2 as api
 from npuscope_parser import metrics
 from npuscope_parser.receiving import limits, queue
 from npuscope_parser.receiving.content import Content, stored_parts, verify
+from npuscope_parser.receiving.losses import notice_losses
 from npuscope_parser.receiving.queue import NOTHING_RECEIVED, QUEUED_AFRESH, State
 from npuscope_parser.receiving.settings import ParserSettings
 from npuscope_parser.storing.folders import Folder, store_folder
@@ -62,10 +62,10 @@ class _Receiver:
         limits.check_start(request, self._settings.max_capture_bytes)
         entries = [FileEntry(file.path, file.size_bytes, file.sha256) for file in request.files]
         digest = capture_digest(request.label, entries)
-        needs_parse = self._lacks_parsed_files(digest)
+        notice_losses(self._store, [digest])
         with self._store.database.writing() as connection:
             if row := queue.find(connection, digest):
-                queue.change(connection, digest, _on_announced_again(row, request, entries, needs_parse))
+                queue.change(connection, digest, _on_announced_again(row, request, entries))
             else:
                 self._admit(connection, digest, request, entries)
             if not request.await_folder:
@@ -91,6 +91,9 @@ class _Receiver:
         check_count("digests", request.digests, limits.MOST_BATCH)
         for digest in request.digests:
             limits.check_hash(digest)
+        # A listing costs little on a disk, and a request in S3.
+        if request.verify_files or not self._store.settings.s3:
+            notice_losses(self._store, request.digests)
         with self._store.database.reading() as connection:
             return api.BatchGetUploadsResponse(uploads=_describe(connection, request.digests), store_id=self._store.id)
 
@@ -108,12 +111,6 @@ class _Receiver:
         folder = Folder(request.path or origin.root, origin.root, labels, origin.run or None, origin.node)
         ingested = store_folder(self._store, folder)
         return api.PlaceFolderResponse(run=ingested.run, left_out=ingested.left_out)
-
-    def _lacks_parsed_files(self, digest: str) -> bool:
-        query = sa.select(captures.c.folder, captures.c.row_counts).where(captures.c.digest == digest)
-        with self._store.database.reading() as connection:
-            parsed = connection.execute(query).first()
-        return bool(parsed and lacks_files(self._store.files, parsed.folder, parsed.row_counts))
 
     def _admit(
         self, connection: sa.Connection, digest: str, request: api.StartUploadRequest, entries: Sequence[FileEntry]
@@ -183,12 +180,12 @@ def _announced(entries: Sequence[FileEntry]) -> dict[str, Any]:
 
 
 def _on_announced_again(
-    row: sa.Row[Any], request: api.StartUploadRequest, entries: Sequence[FileEntry], needs_parse: bool
+    row: sa.Row[Any], request: api.StartUploadRequest, entries: Sequence[FileEntry]
 ) -> dict[str, Any]:
     """A capture that failed gets another try, and one that has finished since is no longer called partial."""
     has_finished = row.unfinished_reason and request.HasField("unfinished_reason") and not request.unfinished_reason
     values: dict[str, Any] = {"unfinished_reason": None} if has_finished else {}
-    if row.state == State.FAILED or (row.state == State.PARSED and (has_finished or needs_parse)):
+    if row.state == State.FAILED or (row.state == State.PARSED and has_finished):
         return values | QUEUED_AFRESH
     # The digest does not cover sizes, so wrong ones must not hold up a later sender.
     announced = _announced(entries)

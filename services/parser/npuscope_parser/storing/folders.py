@@ -1,7 +1,7 @@
 """Stores all that one folder holds, as `analyze` does with or without a server."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -16,10 +16,10 @@ from npuscope.store.store import Store
 from npuscope.tables.job import PROBLEMS, RANKS
 from npuscope.v1.run_pb2 import Problem
 from npuscope.wording import name_ranks
-from npuscope_parser.parsed import ParsedCapture
+from npuscope_parser.parsed import PARSER_VERSION, ParsedCapture
 from npuscope_parser.storing import scopes
 from npuscope_parser.storing.archiving import archive_departed_runs
-from npuscope_parser.storing.garbage import collect_garbage, keep
+from npuscope_parser.storing.garbage import collect_garbage, keep, release
 from npuscope_parser.storing.merging import merge_run
 from npuscope_parser.storing.naming import naming_notes, read_namesakes
 from npuscope_parser.storing.placement import PlacedRun, Upload, place, place_stale, shared_runs_of
@@ -37,14 +37,17 @@ class Folder:
     node: str = ""
 
 
-def store_folder(store: Store, folder: Folder, parsed: Sequence[ParsedCapture] = ()) -> Ingested:
-    """Updates the folder's runs, and keeps those that have left it. Its captures are in `parsed`, or recorded."""
+def store_folder(
+    store: Store, folder: Folder, parsed: Sequence[ParsedCapture] = (), broken: Collection[str] = ()
+) -> Ingested:
+    """Updates the folder's runs, and keeps those that have left it. Its captures are in `parsed`, or recorded.
+
+    `broken` has the folders of earlier parses that have lost files.
+    """
     if (name := folder.run_name) is not None:
         check_run_name(name)
     with store.database.writing() as connection:
-        if len(keep(connection, [capture.folder for capture in parsed])) < len(parsed):
-            raise UnavailableError("the parsed files were deleted meanwhile, as abandoned; try again")
-        record_captures(connection, parsed)
+        _record_new(connection, parsed, broken)
         _refuse_unreadable(connection, folder)
         place_stale(connection)
         if name:
@@ -59,6 +62,18 @@ def store_folder(store: Store, folder: Folder, parsed: Sequence[ParsedCapture] =
     collect_garbage(store)
     left_out = [_other_run(run, newest) for run in others]
     return Ingested(newest.name, [*left_out, *(Problem(path=".", message=NOTE_PREFIX + note) for note in notes)])
+
+
+def _record_new(connection: sa.Connection, parsed: Sequence[ParsedCapture], broken: Collection[str]) -> None:
+    """Another analysis may have stored the same captures meanwhile, and be reading their files."""
+    is_sound = sa.and_(captures.c.parser_version == PARSER_VERSION, captures.c.folder.not_in(broken))
+    is_chosen = captures.c.digest.in_([capture.digest for capture in parsed])
+    stored = set(connection.scalars(sa.select(captures.c.digest).where(is_sound, is_chosen)))
+    new = [capture for capture in parsed if capture.digest not in stored]
+    if len(keep(connection, [capture.folder for capture in new])) < len(new):
+        raise UnavailableError("the parsed files were deleted meanwhile, as abandoned; try again")
+    release(connection, [capture.folder for capture in parsed if capture.digest in stored])
+    record_captures(connection, new)
 
 
 def _refuse_unreadable(connection: sa.Connection, folder: Folder) -> None:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from npuscope.store.consistency import CLOCK_SLACK_NS
-from npuscope_parser.storing.links import Link, find_links
-from npuscope_parser.storing.members import Member, Span, gap
-from npuscope_parser.sync_points import Verdict
+from npuscope_parser.evidence.links import Link, find_links
+from npuscope_parser.evidence.members import Member, Span, gap
+from npuscope_parser.evidence.verdicts import Verdict
 
 
 @dataclass
@@ -25,7 +25,6 @@ class Cluster:
     steps: Span | None = None
     group_keys: set[str] = field(default_factory=set)
     upload_ids: set[int] = field(default_factory=set)
-    has_sync_points: bool = False
     # The uploads whose collectives contradict those of a member, and whether that is certain.
     contradicted: dict[int, bool] = field(default_factory=dict)
 
@@ -41,7 +40,6 @@ class Cluster:
             steps=member.steps,
             group_keys=set(member.group_keys),
             upload_ids={member.upload_id},
-            has_sync_points=bool(member.sync_points),
         )
 
     @property
@@ -75,7 +73,6 @@ class Cluster:
         self.window, self.steps = _hull(self.window, other.window), _hull(self.steps, other.steps)
         self.group_keys |= other.group_keys
         self.upload_ids |= other.upload_ids
-        self.has_sync_points |= other.has_sync_points
         for upload_id, is_certain in other.contradicted.items():
             self.note_contradiction(upload_id, is_certain)
 
@@ -172,9 +169,7 @@ def _by_name(one: Cluster, other: Cluster) -> tuple[float, ...] | None:
 
 def _near_in_time(one: Cluster, other: Cluster) -> tuple[float, ...] | None:
     apart_ns, shares_steps = gap(one.window, other.window), gap(one.steps, other.steps) <= 0
-    # Where both have collectives, only those can show that a clock is off, and they have not.
-    may_be_skewed = shares_steps and not (one.has_sync_points and other.has_sync_points)
-    return (not shares_steps, apart_ns) if apart_ns <= (CLOCK_SLACK_NS if may_be_skewed else 0) else None
+    return (not shares_steps, apart_ns) if apart_ns <= (CLOCK_SLACK_NS if shares_steps else 0) else None
 
 
 def _hull(one: Span | None, other: Span | None) -> Span | None:

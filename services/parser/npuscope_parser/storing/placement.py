@@ -16,11 +16,11 @@ import sqlalchemy as sa
 from npuscope.store.consistency import CLOCK_SLACK_NS
 from npuscope.store.schema import capture_rows, captures, runs, uploads
 from npuscope.tables.job import GROUPS, RANKS
+from npuscope_parser.evidence.members import Member
 from npuscope_parser.storing import scopes
 from npuscope_parser.storing.garbage import discard, discard_unused_captures
 from npuscope_parser.storing.grouping import Cluster, group_into_runs
 from npuscope_parser.storing.identity import inherited_uids
-from npuscope_parser.storing.members import Member
 
 _ranks, _groups = capture_rows[RANKS], capture_rows[GROUPS]
 # A capture without times can only belong to a run that is still arriving.

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from npuscope.store.schema import capture_rows, captures
 from npuscope.tables.job import RANKS
 from npuscope.tables.steps import STEPS
-from npuscope_parser.storing.members import Span, gap
+from npuscope_parser.evidence.members import Span, gap
 
 _ranks, _steps = capture_rows[RANKS], capture_rows[STEPS]
 # Two exports of one capture can round its times differently.

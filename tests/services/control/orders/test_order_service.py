@@ -72,6 +72,15 @@ def test_a_node_that_falls_silent_is_named_once_the_others_have_delivered(mesh, 
     assert [each.state for each in order.nodes] == [NodeProgress.STATE_DELIVERED, NodeProgress.STATE_SILENT]
 
 
+def test_an_order_is_partial_when_a_node_without_a_collector_has_ranks(mesh, job):  # noqa: F811
+    order = place_order(mesh, run="r")
+    for node, rank in (("a", 0), ("b", 1)):
+        beat(mesh, node, {order.id: NodeProgress(state=NodeProgress.STATE_RECORDED, rank_count=1)})
+        mesh.collect(capture_folder(job, rank), node=node, run="r")
+    order = ended(mesh, order)
+    assert (order.state, order.arrived_rank_count) == (CaptureOrder.STATE_PARTIAL, 2)
+
+
 def test_a_silent_node_is_no_loss_when_every_rank_has_come(mesh, job):  # noqa: F811
     fall_silent(mesh, "b")
     order = place_order(mesh, run="r")

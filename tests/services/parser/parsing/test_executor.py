@@ -44,6 +44,16 @@ def test_a_local_capture_that_kills_its_worker_fails_alone_and_is_tried_again_ne
     assert store.open_run(ingest(store, job).run).ranks == [0, 1, 2, 3]
 
 
+def test_a_second_analysis_of_one_folder_leaves_the_firsts_files_alone(store, job):
+    with closing(Prefetch(job, in_process=True)) as prefetch, closing(LocalIngest(store, prefetch)) as second:
+        run = store.open_run(ingest(store, job).run)
+        assert second.finish().run == run.name
+    assert run.rows("SELECT count(DISTINCT rank) FROM kernels JOIN kernel_sums USING (rank)") == [(4,)]
+    assert {file.key.rpartition("/")[0] for file in store.files.list_tree("captures")} == {
+        each.folder for each in run.captures
+    }
+
+
 def workers_of(command):
     return [pid for pid in command.children() if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()]
 

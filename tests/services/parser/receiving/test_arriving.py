@@ -49,6 +49,8 @@ def test_a_run_that_has_stopped_growing_is_judged_unless_an_upload_for_it_is_und
     let_a_minute_pass(parser)
     assert verdict(parser) == [[SLOW_RANK]]
     files = [api.UploadFile(path="trace_view.json", size_bytes=100, sha256="0" * 64)]
-    for root, expected in (("/data/another-job", [[SLOW_RANK]]), ("/elsewhere/job", "arriving")):
-        parser.client.uploads.StartUpload(api.StartUploadRequest(origin=api.Origin(root=root), label="a", files=files))
+    for run, expected in (("another-run", [[SLOW_RANK]]), ("", "arriving")):
+        parser.client.uploads.StartUpload(
+            api.StartUploadRequest(origin=api.Origin(root="/node1", run=run), label="a", files=files)
+        )
         assert verdict(parser) == expected

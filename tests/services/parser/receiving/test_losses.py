@@ -49,6 +49,19 @@ def test_lost_parsed_files_are_made_again_when_the_capture_is_announced(parser, 
     assert parser.store.open_run().rows("SELECT count(DISTINCT rank) FROM kernels") == [(4,)]
 
 
+@pytest.mark.parametrize(("trees", "state"), [(["captures"], "QUEUED"), (["received", "captures"], "RECEIVING")])
+def test_a_capture_whose_files_are_gone_is_not_called_stored(parser, job, trees, state):
+    parser.collect(job)
+    parser.runner.paused = True
+    for tree in trees:
+        parser.store.files.delete_tree(tree)
+    request = api.BatchGetUploadsRequest(
+        digests=[each.digest for each in parser.store.open_run().captures], verify_files=True
+    )
+    uploads = parser.client.uploads.BatchGetUploads(request).uploads
+    assert [api.Upload.State.Name(upload.state) for upload in uploads] == [f"STATE_{state}"] * 4
+
+
 def test_a_frozen_deletion_blocks_no_writer_and_takes_nothing_that_is_sent_meanwhile(parser, job, monkeypatch):
     (name,) = set(parser.collect(job).runs)
     frozen, thawed, delete_tree = threading.Event(), threading.Event(), parser.store.files.delete_tree

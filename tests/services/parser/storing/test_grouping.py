@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from npuscope.store.schema import runs, uploads
 from npuscope.store.settings import StoreSettings
 from npuscope.store.store import Store
+from npuscope_parser.evidence.members import Member
 from npuscope_parser.parsed import ParsedCapture
 from npuscope_parser.storing import scopes
 from npuscope_parser.storing.grouping import group_into_runs
-from npuscope_parser.storing.members import Member
 from npuscope_parser.storing.placement import Upload, place
 from npuscope_parser.storing.records import record_captures
 

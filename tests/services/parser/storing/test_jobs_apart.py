@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from npuscope_parser.evidence.by_order import weigh_by_order
+from npuscope_parser.evidence.sync_points import Side
+from npuscope_parser.evidence.verdicts import Verdict
 from npuscope_parser.local import ingest
-from npuscope_parser.sync_points import Side, Verdict, weigh_evidence
 from npuscope_simulator import Job, simulate, write_text
 from tests.support.planted import MS, group, span, store_planted
 
@@ -49,6 +51,31 @@ def test_two_jobs_in_one_folder_stay_two_runs(parser, jobs, tmp_path, hosts_of_a
     assert jobs_of_runs(parser.store, set(parser.ranks_by_run()) - shared) == truth
 
 
+UNMARKED = replace(JOB, dp=8, pp=1, steps=3, step_markers=False)
+
+
+def test_halves_of_two_jobs_without_step_markers_stay_apart(store, tmp_path):
+    halves = {
+        "a": write_text(simulate(replace(UNMARKED, uncaptured=tuple(range(8, 16)))), tmp_path / "a").items(),
+        "b": write_text(
+            simulate(replace(UNMARKED, uncaptured=tuple(range(8)), sequence_length=10240)), tmp_path / "b"
+        ).items(),
+    }
+    assert len(store.open_run(ingest(store, gather(tmp_path / "in", halves)).run).ranks) == 8
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        replace(UNMARKED, late_starts=tuple(range(8, 16))),
+        replace(JOB, uncaptured=tuple(rank for rank in range(16) if rank not in (0, 9))),
+    ],
+)
+def test_one_job_stays_whole_on_clocks_that_are_far_apart(store, tmp_path, job):
+    write_text(simulate(replace(job, host_clock_offset_ns=25 * SECOND)), tmp_path / "job")
+    assert store.open_run(ingest(store, tmp_path / "job").run).ranks == list(job.captured_ranks)
+
+
 def planted_rank(rank, ends_ms, offset_ms=0, first_step=1):
     """Three all-reduces of 1 ms in each of two steps."""
     ops = [
@@ -89,4 +116,4 @@ def series(side, *spans_us):
 def test_a_send_may_end_early_but_no_message_arrives_before_it_is_sent(reply_end_us, verdict):
     first = {"0>1": series(Side.SEND, (0, 10)), "1>0": series(Side.RECEIVE, (20, reply_end_us))}
     second = {"0>1": series(Side.RECEIVE, (900, 1_000)), "1>0": series(Side.SEND, (9_000, 9_010))}
-    assert weigh_evidence(first, second, overlap=True, marks_steps=True).verdict is verdict
+    assert weigh_by_order(first, second, overlap=True, marks_steps=True).verdict is verdict

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from npuscope.store.consistency import CLOCK_SLACK_NS
-from npuscope_parser.storing.members import Member, gap
-from npuscope_parser.sync_points import Evidence, Verdict, weigh_evidence
+from npuscope_parser.evidence.by_order import weigh_by_order
+from npuscope_parser.evidence.by_pauses import weigh_by_pauses
+from npuscope_parser.evidence.members import Member, gap
+from npuscope_parser.evidence.verdicts import ENDS_TOGETHER_US, Evidence, Verdict
 
 # More jobs and windows than this do not share a group's name at one time.
 _MOST_REFERENCES = 16
@@ -45,8 +47,10 @@ def _weigh(one: Member, other: Member, named: bool) -> Evidence | None:
     if one.rank == other.rank or (apart_ns > CLOCK_SLACK_NS and not named):
         return None
     marks_steps = bool(one.steps and other.steps)
-    evidence = weigh_evidence(one.sync_points, other.sync_points, overlap=apart_ns <= 0, marks_steps=marks_steps)
+    evidence = weigh_by_order(one.sync_points, other.sync_points, overlap=apart_ns <= 0, marks_steps=marks_steps)
+    if evidence is None:
+        return weigh_by_pauses(one.sync_points, other.sync_points)
     # That a clock is off by more than a whole window needs better evidence than that it could be.
-    if evidence and evidence.verdict is Verdict.POSSIBLE and apart_ns > 0 and not named:
-        return None
+    if evidence.verdict is Verdict.POSSIBLE and evidence.spread_us > ENDS_TOGETHER_US and apart_ns > 0 and not named:
+        return Evidence(Verdict.CONTRADICTED, 0, is_certain=False)
     return evidence

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from npuscope_parser.sync_points import SyncPoints
+from npuscope_parser.evidence.sync_points import SyncPoints
 
 type Span = tuple[int, int]
 
