@@ -15,7 +15,7 @@ def apply_common_rules(command: Any) -> None:
     """Every option `--some-name` can also be given as NPUSCOPE_SOME_NAME, and no value is one given by accident."""
     for child in getattr(command, "commands", {}).values():
         for parameter in child.params:
-            if parameter.param_type_name == "option":
+            if parameter.param_type_name == "option" and not parameter.envvar:
                 parameter.envvar = "NPUSCOPE_" + max(parameter.opts, key=len).lstrip("-").replace("-", "_").upper()
             # A callback would come too late: by then an empty path has become the current folder.
             parameter.process_value = partial(_checked, parameter, parameter.process_value)

@@ -1,18 +1,22 @@
 """The option that chooses a report's steps."""
 
 import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from npuscope.errors import InvalidInputError
-from npuscope.v1.run_pb2 import StepRange
+
+if TYPE_CHECKING:
+    from npuscope.v1.run_pb2 import StepRange
 
 StepsOption = Annotated[
     str | None,
     typer.Option(
         "--steps",
         metavar="RANGE",
+        # NPUSCOPE_STEPS is how many steps `capture` records.
+        envvar="NPUSCOPE_STEP_RANGE",
         help="The steps to cover: 5, 3-7, 3- or all. By default, all but an evident warm-up.",
     ),
 ]
@@ -20,6 +24,8 @@ _RANGE = re.compile(r"(\d{1,18})?\s*(?:([-:])\s*(\d{1,18})?)?")
 
 
 def step_range(text: str | None) -> StepRange:
+    from npuscope.v1.run_pb2 import StepRange
+
     if text is None:
         return StepRange()
     if text.strip().lower() == "all":

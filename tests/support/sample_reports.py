@@ -16,6 +16,7 @@ def cluster_report(rank_count, step_count, slow_rank):
     report = Report(
         run="cluster", coverage=Coverage(ranks=ranks, world_size=rank_count, size_source=Coverage.SIZE_SOURCE_STATED)
     )
+    report.step_ns = 100 * MS
     report.causes.add(kind=CAUSE_KIND_SLOW_COMPUTE, ranks=[slow_rank], recoverable_ns=30 * MS, summary="It is slow.")
     computing = np.random.default_rng(0).integers(49 * MS, 51 * MS, (rank_count, step_count))
     computing[slow_rank] = 80 * MS
@@ -24,12 +25,12 @@ def cluster_report(rank_count, step_count, slow_rank):
             report.steps.add(
                 rank=rank,
                 step=step,
-                duration_ns=100 * MS,
+                length_ns=100 * MS,
                 computing_ns=time_ns,
                 communication_ns=95 * MS - time_ns,
                 exposed_communication_ns=95 * MS - time_ns,
-                free_ns=5 * MS,
-                preparing_ns=3 * MS,
+                idle_ns=5 * MS,
+                lead_in_ns=3 * MS,
             )
         for peer in ranks[rank % 8 :: 31]:
             report.links.add(rank=rank, peer_rank=peer, transport="RDMA", size_bytes=10**9, gigabytes_per_second=20)

@@ -26,7 +26,7 @@ def show_report(
     rules: AdviseRequest | None = None,
     full: bool = False,
 ) -> None:
-    """Prints the run's report, and writes it to the folder `out`. `rules` holds the user's choice of rules."""
+    """Prints the run's report, and writes it to the folder `out`. `rules` chooses the rules and the steps."""
     words, rules = Words(lang.in_api), rules or AdviseRequest()
     request = GetReportRequest(
         run=run,
@@ -34,6 +34,7 @@ def show_report(
         select=rules.select,
         ignore=rules.ignore,
         thresholds=rules.thresholds,
+        steps=rules.steps,
         left_out=left_out,
     )
     if out:

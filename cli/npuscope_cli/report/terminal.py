@@ -15,7 +15,7 @@ from npuscope_report.words import Words
 _MOST_CAUSES = 4
 _MOST_FOLDED = 5
 _BAR_CELLS = 20
-_BAR_STYLES = {"computing": "blue", "exposed_communication": "yellow", "free": "bright_black"}
+_BAR_STYLES = {"computing": "blue", "exposed_communication": "yellow", "idle": "bright_black"}
 
 
 def print_report(overview: Overview, *, full: bool = False) -> None:
@@ -27,8 +27,6 @@ def print_report(overview: Overview, *, full: bool = False) -> None:
     _print_causes(screen, overview, full=full)
     _print_findings(screen, overview, full=full)
     _print_parts(screen, overview)
-    if overview.later_breakdown:
-        screen.line(overview.later_breakdown, marker="  ")
     screen.heading("coverage")
     screen.line(overview.coverage, marker="  ")
     most = None if full else _MOST_FOLDED

@@ -29,7 +29,7 @@ from npuscope.v1 import links_pb2 as npuscope_dot_v1_dot_links__pb2
 from npuscope.v1 import run_pb2 as npuscope_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18npuscope/v1/report.proto\x12\x0bnpuscope.v1\x1a\x19npuscope/v1/advisor.proto\x1a\x1bnpuscope/v1/breakdown.proto\x1a\x1bnpuscope/v1/diagnosis.proto\x1a\x17npuscope/v1/links.proto\x1a\x15npuscope/v1/run.proto\"\x86\x02\n\x10GetReportRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\'\n\x08language\x18\x02 \x01(\x0e\x32\x15.npuscope.v1.Language\x12\x0e\n\x06select\x18\x03 \x03(\t\x12\x0e\n\x06ignore\x18\x04 \x03(\t\x12\x41\n\nthresholds\x18\x05 \x03(\x0b\x32-.npuscope.v1.GetReportRequest.ThresholdsEntry\x12&\n\x08left_out\x18\x06 \x03(\x0b\x32\x14.npuscope.v1.Problem\x1a\x31\n\x0fThresholdsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"E\n\x14GetReportPageRequest\x12-\n\x06report\x18\x01 \x01(\x0b\x32\x1d.npuscope.v1.GetReportRequest\"J\n\x15GetReportPageResponse\x12#\n\x06report\x18\x01 \x01(\x0b\x32\x13.npuscope.v1.Report\x12\x0c\n\x04html\x18\x02 \x01(\t\"\x9e\x01\n\x10\x45xportRunRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\ndata_types\x18\x03 \x03(\x05\x12\x16\n\tpath_rank\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\'\n\x08hardware\x18\x05 \x01(\x0b\x32\x15.npuscope.v1.HardwareB\x07\n\x05_stepB\x0c\n\n_path_rank\">\n\x11\x45xportRunResponse\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\r\n\x05notes\x18\x03 \x03(\t\"\xac\x03\n\x06Report\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\'\n\x08\x63overage\x18\x03 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12\"\n\x06\x63\x61uses\x18\x04 \x03(\x0b\x32\x12.npuscope.v1.Cause\x12 \n\x05waits\x18\x05 \x03(\x0b\x32\x11.npuscope.v1.Wait\x12#\n\x06replay\x18\x06 \x01(\x0b\x32\x13.npuscope.v1.Replay\x12&\n\x08\x66indings\x18\x07 \x03(\x0b\x32\x14.npuscope.v1.Finding\x12,\n\x0eminor_findings\x18\x08 \x03(\x0b\x32\x14.npuscope.v1.Finding\x12&\n\x08problems\x18\t \x03(\x0b\x32\x14.npuscope.v1.Problem\x12%\n\x07skipped\x18\n \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12)\n\x05steps\x18\x0b \x03(\x0b\x32\x1a.npuscope.v1.StepBreakdown\x12 \n\x05links\x18\x0c \x03(\x0b\x32\x11.npuscope.v1.Link2\xf6\x01\n\rReportService\x12?\n\tGetReport\x12\x1d.npuscope.v1.GetReportRequest\x1a\x13.npuscope.v1.Report\x12V\n\rGetReportPage\x12!.npuscope.v1.GetReportPageRequest\x1a\".npuscope.v1.GetReportPageResponse\x12L\n\tExportRun\x12\x1d.npuscope.v1.ExportRunRequest\x1a\x1e.npuscope.v1.ExportRunResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18npuscope/v1/report.proto\x12\x0bnpuscope.v1\x1a\x19npuscope/v1/advisor.proto\x1a\x1bnpuscope/v1/breakdown.proto\x1a\x1bnpuscope/v1/diagnosis.proto\x1a\x17npuscope/v1/links.proto\x1a\x15npuscope/v1/run.proto\"\xad\x02\n\x10GetReportRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\'\n\x08language\x18\x02 \x01(\x0e\x32\x15.npuscope.v1.Language\x12\x0e\n\x06select\x18\x03 \x03(\t\x12\x0e\n\x06ignore\x18\x04 \x03(\t\x12\x41\n\nthresholds\x18\x05 \x03(\x0b\x32-.npuscope.v1.GetReportRequest.ThresholdsEntry\x12&\n\x08left_out\x18\x06 \x03(\x0b\x32\x14.npuscope.v1.Problem\x12%\n\x05steps\x18\x07 \x01(\x0b\x32\x16.npuscope.v1.StepRange\x1a\x31\n\x0fThresholdsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"E\n\x14GetReportPageRequest\x12-\n\x06report\x18\x01 \x01(\x0b\x32\x1d.npuscope.v1.GetReportRequest\"J\n\x15GetReportPageResponse\x12#\n\x06report\x18\x01 \x01(\x0b\x32\x13.npuscope.v1.Report\x12\x0c\n\x04html\x18\x02 \x01(\t\"\x9e\x01\n\x10\x45xportRunRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\ndata_types\x18\x03 \x03(\x05\x12\x16\n\tpath_rank\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\'\n\x08hardware\x18\x05 \x01(\x0b\x32\x15.npuscope.v1.HardwareB\x07\n\x05_stepB\x0c\n\n_path_rank\">\n\x11\x45xportRunResponse\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\r\n\x05notes\x18\x03 \x03(\t\"\xce\x03\n\x06Report\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\'\n\x08\x63overage\x18\x03 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12\"\n\x06\x63\x61uses\x18\x04 \x03(\x0b\x32\x12.npuscope.v1.Cause\x12 \n\x05waits\x18\x05 \x03(\x0b\x32\x11.npuscope.v1.Wait\x12#\n\x06replay\x18\x06 \x01(\x0b\x32\x13.npuscope.v1.Replay\x12&\n\x08\x66indings\x18\x07 \x03(\x0b\x32\x14.npuscope.v1.Finding\x12,\n\x0eminor_findings\x18\x08 \x03(\x0b\x32\x14.npuscope.v1.Finding\x12&\n\x08problems\x18\t \x03(\x0b\x32\x14.npuscope.v1.Problem\x12%\n\x07skipped\x18\n \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12)\n\x05steps\x18\x0b \x03(\x0b\x32\x1a.npuscope.v1.StepBreakdown\x12 \n\x05links\x18\x0c \x03(\x0b\x32\x11.npuscope.v1.Link\x12\x14\n\x07step_ns\x18\r \x01(\x03H\x00\x88\x01\x01\x42\n\n\x08_step_ns2\xf6\x01\n\rReportService\x12?\n\tGetReport\x12\x1d.npuscope.v1.GetReportRequest\x1a\x13.npuscope.v1.Report\x12V\n\rGetReportPage\x12!.npuscope.v1.GetReportPageRequest\x1a\".npuscope.v1.GetReportPageResponse\x12L\n\tExportRun\x12\x1d.npuscope.v1.ExportRunRequest\x1a\x1e.npuscope.v1.ExportRunResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,19 +39,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETREPORTREQUEST_THRESHOLDSENTRY']._loaded_options = None
   _globals['_GETREPORTREQUEST_THRESHOLDSENTRY']._serialized_options = b'8\001'
   _globals['_GETREPORTREQUEST']._serialized_start=175
-  _globals['_GETREPORTREQUEST']._serialized_end=437
-  _globals['_GETREPORTREQUEST_THRESHOLDSENTRY']._serialized_start=388
-  _globals['_GETREPORTREQUEST_THRESHOLDSENTRY']._serialized_end=437
-  _globals['_GETREPORTPAGEREQUEST']._serialized_start=439
-  _globals['_GETREPORTPAGEREQUEST']._serialized_end=508
-  _globals['_GETREPORTPAGERESPONSE']._serialized_start=510
-  _globals['_GETREPORTPAGERESPONSE']._serialized_end=584
-  _globals['_EXPORTRUNREQUEST']._serialized_start=587
-  _globals['_EXPORTRUNREQUEST']._serialized_end=745
-  _globals['_EXPORTRUNRESPONSE']._serialized_start=747
-  _globals['_EXPORTRUNRESPONSE']._serialized_end=809
-  _globals['_REPORT']._serialized_start=812
-  _globals['_REPORT']._serialized_end=1240
-  _globals['_REPORTSERVICE']._serialized_start=1243
-  _globals['_REPORTSERVICE']._serialized_end=1489
+  _globals['_GETREPORTREQUEST']._serialized_end=476
+  _globals['_GETREPORTREQUEST_THRESHOLDSENTRY']._serialized_start=427
+  _globals['_GETREPORTREQUEST_THRESHOLDSENTRY']._serialized_end=476
+  _globals['_GETREPORTPAGEREQUEST']._serialized_start=478
+  _globals['_GETREPORTPAGEREQUEST']._serialized_end=547
+  _globals['_GETREPORTPAGERESPONSE']._serialized_start=549
+  _globals['_GETREPORTPAGERESPONSE']._serialized_end=623
+  _globals['_EXPORTRUNREQUEST']._serialized_start=626
+  _globals['_EXPORTRUNREQUEST']._serialized_end=784
+  _globals['_EXPORTRUNRESPONSE']._serialized_start=786
+  _globals['_EXPORTRUNRESPONSE']._serialized_end=848
+  _globals['_REPORT']._serialized_start=851
+  _globals['_REPORT']._serialized_end=1313
+  _globals['_REPORTSERVICE']._serialized_start=1316
+  _globals['_REPORTSERVICE']._serialized_end=1562
 # @@protoc_insertion_point(module_scope)

@@ -55,6 +55,7 @@ class GetReportRequest(_message.Message):
     IGNORE_FIELD_NUMBER: _builtins.int
     THRESHOLDS_FIELD_NUMBER: _builtins.int
     LEFT_OUT_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     language: _run_pb2.Language.ValueType
@@ -75,6 +76,10 @@ class GetReportRequest(_message.Message):
     def left_out(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Problem]:
         """Input that the caller left out when it sent the run, to be listed among the problems."""
 
+    @_builtins.property
+    def steps(self) -> _run_pb2.StepRange:
+        """The steps to cover; if absent, all but an evident warm-up."""
+
     def __init__(
         self,
         *,
@@ -84,10 +89,11 @@ class GetReportRequest(_message.Message):
         ignore: _abc.Iterable[_builtins.str] | None = ...,
         thresholds: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         left_out: _abc.Iterable[_run_pb2.Problem] | None = ...,
+        steps: _run_pb2.StepRange | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["steps", b"steps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ignore", b"ignore", "language", b"language", "left_out", b"left_out", "run", b"run", "select", b"select", "thresholds", b"thresholds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ignore", b"ignore", "language", b"language", "left_out", b"left_out", "run", b"run", "select", b"select", "steps", b"steps", "thresholds", b"thresholds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -244,10 +250,13 @@ class Report(_message.Message):
     SKIPPED_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
     LINKS_FIELD_NUMBER: _builtins.int
+    STEP_NS_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run's name."""
     summary: _builtins.str
     """The verdict in a sentence or two, with its limits."""
+    step_ns: _builtins.int
+    """The job's step, from start to start: the mean on the rank where that is longest. Absent if unknown."""
     @_builtins.property
     def coverage(self) -> _run_pb2.Coverage:
         """The ranks that it covers."""
@@ -303,11 +312,14 @@ class Report(_message.Message):
         skipped: _abc.Iterable[_run_pb2.Skipped] | None = ...,
         steps: _abc.Iterable[_breakdown_pb2.StepBreakdown] | None = ...,
         links: _abc.Iterable[_links_pb2.Link] | None = ...,
+        step_ns: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "replay", b"replay"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_step_ns", b"_step_ns", "coverage", b"coverage", "replay", b"replay", "step_ns", b"step_ns"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["causes", b"causes", "coverage", b"coverage", "findings", b"findings", "links", b"links", "minor_findings", b"minor_findings", "problems", b"problems", "replay", b"replay", "run", b"run", "skipped", b"skipped", "steps", b"steps", "summary", b"summary", "waits", b"waits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step_ns", b"_step_ns", "causes", b"causes", "coverage", b"coverage", "findings", b"findings", "links", b"links", "minor_findings", b"minor_findings", "problems", b"problems", "replay", b"replay", "run", b"run", "skipped", b"skipped", "step_ns", b"step_ns", "steps", b"steps", "summary", b"summary", "waits", b"waits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__step_ns: _TypeAlias = _typing.Literal["step_ns"]  # noqa: Y015
+    _WhichOneofArgType__step_ns: _TypeAlias = _typing.Literal["_step_ns", b"_step_ns"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__step_ns) -> _WhichOneofReturnType__step_ns | None: ...
 
 Global___Report: _TypeAlias = Report  # noqa: Y015

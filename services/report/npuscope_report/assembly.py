@@ -4,11 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError
+from npuscope.rpc.fields import field_or_none
 from npuscope.runs.references import pinned
 from npuscope.v1.advisor_pb2 import AdviseRequest
 from npuscope.v1.diagnosis_pb2 import DiagnoseRequest
 from npuscope.v1.report_pb2 import GetReportRequest, Report
 from npuscope.v1.run_pb2 import Run
+from npuscope_report.calculators import call_for_all
 from npuscope_report.words import Words
 
 
@@ -24,14 +26,15 @@ def whole_report(client: Client, request: GetReportRequest, run: Run) -> Report:
         select=request.select,
         ignore=request.ignore,
         thresholds=request.thresholds,
+        steps=request.steps,
     )
     pool = ThreadPoolExecutor(1)
     advising = pool.submit(client.advisor.Advise, rules)
     # Neither Ctrl-C nor a failing tuner should have to wait for the advisor.
     pool.shutdown(wait=False)
     report = _diagnosed(client, request, run.name, reference)
-    report.steps.extend(client.steps(reference))
-    report.links.extend(client.links(reference))
+    steps, links = (call_for_all(client, rpc, run=reference, steps=request.steps) for rpc in ("ListSteps", "ListLinks"))
+    report.MergeFrom(Report(step_ns=field_or_none(steps, "step_ns"), steps=steps.steps, links=links.links))
     advice = advising.result()
     report.MergeFrom(Report(findings=advice.findings, minor_findings=advice.minor_findings, skipped=advice.skipped))
     return report
@@ -45,7 +48,7 @@ def interim_report(client: Client, request: GetReportRequest, run: Run) -> Repor
 
 
 def _diagnosed(client: Client, request: GetReportRequest, name: str, reference: str) -> Report:
-    diagnosis = client.tuner.Diagnose(DiagnoseRequest(run=reference, language=request.language))
+    diagnosis = client.tuner.Diagnose(DiagnoseRequest(run=reference, language=request.language, steps=request.steps))
     report = Report(
         run=name,
         summary=diagnosis.summary,

@@ -5,12 +5,13 @@ from math import floor, isnan, log10
 
 import numpy as np
 
+from npuscope.rpc.fields import field_or_none
 from npuscope.runs.notes import is_note
 from npuscope.v1.advisor_pb2 import Finding
 from npuscope.v1.diagnosis_pb2 import Cause
 from npuscope.v1.report_pb2 import Report
 from npuscope.v1.run_pb2 import Coverage
-from npuscope.wording import milliseconds
+from npuscope.wording import milliseconds, rank_list
 from npuscope_report.places import name_places
 from npuscope_report.step_table import PARTS, StepTable
 from npuscope_report.words import Words
@@ -39,70 +40,71 @@ class Overview:
         self.table = table = StepTable(report.steps)
         self.rank = None if table.longest is None else table.ranks[table.longest]
         self._times = {} if table.longest is None else {m: float(v[table.longest]) for m, v in table.rank_means.items()}
-        self.step_ns = self._times.get("duration")
+        self.step_ns: int | None = field_or_none(report, "step_ns")
 
     @property
     def headline(self) -> str:
         if self.step_ns is None:
             return self.words("still_arriving" if self.report.coverage.arriving else "step_unknown")
         # A capture without step markers has the one step 0.
-        if self.table.steps == [0]:
-            return self.words("capture_spans", time=milliseconds(self.step_ns))
-        starts_late = self._times["preparing"] >= self.step_ns * _NOTABLE_RATIO
-        return self.words("step_on_device" if starts_late else "step_takes", time=milliseconds(self.step_ns))
+        return self.words("capture_spans" if self.table.steps == [0] else "step_takes", time=milliseconds(self.step_ns))
 
     @property
     def lead(self) -> str:
-        """What follows the headline: the culprit if there is one. The breakdown may be of a rank that only waits."""
-        if self.report.coverage.arriving:
-            return self.words("no_verdict_yet")
-        if not self.report.causes:
-            return self.breakdown
-        cause = self.report.causes[0]
-        places = name_places(cause.locations, self.words)
-        return self.words(
-            "main_cause_at" if places else "main_cause", title=self.words.cause_title(cause), places=places
-        )
-
-    @property
-    def later_breakdown(self) -> str:
-        """The breakdown, unless it leads."""
-        return "" if self.lead == self.breakdown else self.breakdown
+        """What follows the headline. The culprit comes first, as the breakdown may be of a rank that only waits."""
+        left_out = self.report.coverage.warm_up_steps
+        warm_up = self.words.count("warm_up", len(left_out), steps=rank_list(left_out)) if left_out else ""
+        return self.words.sentences([self._main_cause, self.breakdown, warm_up])
 
     @property
     def parts(self) -> list[Part]:
         """Empty unless all of them are known."""
-        if self.step_ns is None or any(isnan(self._times[name]) for name in PARTS):
+        if not self._times or any(isnan(self._times[name]) for name in PARTS):
             return []
         means = self.table.rank_means
         return [
-            Part(name, time_ns, time_ns / self.step_ns, np.nanmin(means[name]), np.nanmax(means[name]))
+            Part(name, time_ns, time_ns / self._times["length"], np.nanmin(means[name]), np.nanmax(means[name]))
             for name in PARTS
             for time_ns in [self._times[name]]
         ]
 
     @property
     def breakdown(self) -> str:
-        if self.step_ns is None:
+        if not self._times:
             return ""
         if not self.parts:
-            known = self._times["communication"]
-            split = (
-                self.words("breakdown_unknown")
-                if isnan(known)
-                else self.words("breakdown_partial", rank=self.rank, time=milliseconds(known))
-            )
-            return self.words.sentences([self._outlier, split])
+            return self.words.sentences([self._outlier, self._partial_breakdown])
+        length_ns, lead_in_ns = self._times["length"], self._times["lead_in"]
         # Three digits of the step, and its parts to the same place.
-        decimals = min(max(0, 2 - floor(log10(self.step_ns / 1e6))), 3)
+        decimals = min(max(0, 2 - floor(log10(length_ns / 1e6))), 3)
         times = {name: f"{time_ns / 1e6:,.{decimals}f}" for name, time_ns in self._times.items()}
         communicates = self._times["communication"] != 0
         sentences = [self.words("breakdown" if communicates else "breakdown_alone", rank=self.rank, **times)]
-        if self._never_overlaps(self.step_ns):
+        if lead_in_ns >= length_ns * _NOTABLE_RATIO:
+            sentences.append(self.words("lead_in_share", time=milliseconds(lead_in_ns)))
+        if self._never_overlaps(length_ns):
             sentences.append(self.words("no_overlap"))
-        if self._times["preparing"] >= self.step_ns * _NOTABLE_RATIO:
-            sentences.append(self.words("preparing_beside", time=milliseconds(self._times["preparing"])))
         return self.words.sentences([*sentences, self._outlier])
+
+    @property
+    def _partial_breakdown(self) -> str:
+        computing_ns, communication_ns = self._times["computing"], self._times["communication"]
+        if isnan(communication_ns):
+            return self.words("breakdown_unknown")
+        known = {"rank": self.rank, "time": milliseconds(communication_ns)}
+        if isnan(computing_ns):
+            return self.words("breakdown_partial", **known)
+        return self.words("breakdown_without_idle", computing=milliseconds(computing_ns), **known)
+
+    @property
+    def _main_cause(self) -> str:
+        if self.report.coverage.arriving:
+            return self.words("no_verdict_yet")
+        if not self.report.causes:
+            return ""
+        cause = self.report.causes[0]
+        title, places = self.words.cause_title(cause), name_places(cause.locations, self.words)
+        return self.words("main_cause_at" if places else "main_cause", title=title, places=places)
 
     @property
     def verdict(self) -> str:
@@ -176,11 +178,11 @@ class Overview:
     @property
     def _outlier(self) -> str:
         """Warns where one long step, such as a warm-up, pulls the mean away from the usual step."""
-        durations = self.table.grids["duration"][self.table.longest]
-        median_ns, longest = float(np.nanmedian(durations)), int(np.nanargmax(durations))
-        if durations[longest] < median_ns * _OUTLIER_RATIO:
+        lengths = self.table.grids["length"][self.table.longest]
+        median_ns, longest = float(np.nanmedian(lengths)), int(np.nanargmax(lengths))
+        if lengths[longest] < median_ns * _OUTLIER_RATIO:
             return ""
-        times = {"time": milliseconds(durations[longest]), "median": milliseconds(median_ns)}
+        times = {"time": milliseconds(lengths[longest]), "median": milliseconds(median_ns)}
         return self.words("outlier", step=self.table.steps[longest], **times)
 
     def _never_overlaps(self, step_ns: float) -> bool:

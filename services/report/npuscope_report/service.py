@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from operator import attrgetter
 
 from npuscope.client import Client
 from npuscope.rpc.service import Handler, Service
@@ -39,7 +40,10 @@ def _get_page(client: Client, request: api.GetReportPageRequest) -> api.GetRepor
 
     def with_timeline(run: Run) -> tuple[api.Report, GetTimelineResponse]:
         report = whole_report(client, request.report, run)
-        return report, client.timeline.GetTimeline(GetTimelineRequest(run=pinned(run), ranks=telling_ranks(report)))
+        longest = max(report.steps, key=attrgetter("length_ns"), default=None)
+        step = longest.step if longest and longest.length_ns else None
+        lanes = GetTimelineRequest(run=pinned(run), step=step, ranks=telling_ranks(report))
+        return report, client.timeline.GetTimeline(lanes)
 
     def without_timeline(run: Run) -> tuple[api.Report, GetTimelineResponse]:
         return interim_report(client, request.report, run), GetTimelineResponse()

@@ -11,9 +11,9 @@ from npuscope.v1.breakdown_pb2 import StepBreakdown
 
 Values = NDArray[np.float64]
 
-# Each is a field of StepBreakdown, less its unit. The parts add up to the duration.
-PARTS = ("computing", "exposed_communication", "free")
-MEASURES = ("duration", *PARTS, "communication", "preparing")
+# Each is a field of StepBreakdown, less its unit. The parts add up to the length.
+PARTS = ("computing", "exposed_communication", "idle")
+MEASURES = ("length", *PARTS, "communication", "lead_in")
 
 
 class StepTable:
@@ -34,11 +34,11 @@ class StepTable:
     @cached_property
     def longest(self) -> int | None:
         """The index of the rank that sets the job's pace, from among those with a whole breakdown if there are any."""
-        durations = self.rank_means["duration"]
-        timed = durations > 0
+        lengths = self.rank_means["length"]
+        timed = lengths > 0
         split = timed & ~np.isnan(sum(self.rank_means[part] for part in PARTS))
         eligible = split if split.any() else timed
-        return int(np.argmax(np.where(eligible, durations, 0))) if eligible.any() else None
+        return int(np.argmax(np.where(eligible, lengths, 0))) if eligible.any() else None
 
 
 def known_mean(values: Values, axis: int = 0) -> Values:

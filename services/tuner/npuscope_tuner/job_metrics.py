@@ -11,6 +11,8 @@ import sqlalchemy as sa
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from npuscope.model.steps.grids import Steps
+from npuscope.model.steps.selection import in_range
 from npuscope.rpc.service import Handler
 from npuscope.store.arriving import is_arriving
 from npuscope.store.schema import runs
@@ -91,11 +93,10 @@ class JobMetrics(Collector):
     def _measure(self, row: sa.Row[Any]) -> _Latest:
         try:
             diagnosis: DiagnoseResponse = self._diagnose(DiagnoseRequest(run=row.name))
-            ((mean_ns,),) = self._store.open_run(row.name).rows("SELECT avg(end_ns - start_ns) FROM steps")
+            step_ns = in_range(self._store.open_run(row.name)).derived(Steps).step_ns or None
         except Exception as error:  # One run must not cost the other jobs their metrics.
             logger.warning("no metrics for a run", extra={"run": row.name, "error": str(error)})
             return _Latest(row.revision, row.end_ns)
-        step_ns = diagnosis.replay.measured_step_ns if diagnosis.HasField("replay") else mean_ns
         return _Latest(row.revision, row.end_ns, step_ns, diagnosis)
 
 

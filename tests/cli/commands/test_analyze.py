@@ -45,9 +45,9 @@ def test_the_first_screen_gives_the_verdict_on_a_partial_capture(data, stored):
     screen = first_screen(stored("analyze", data / "text-level2", terminal_columns=100))
 
     assert "2 of 8 ranks" in screen
-    assert "the device computes for 9 of 130 ms" in screen
+    assert "the device computes for 9 of 147 ms" in screen
     assert re.search(r"Ranks 0 and 1 wait\w* [\d.]+ to [\d.]+ ms [^.]*rank 5, which was not captured", screen)
-    assert "idles for 25 ms" in screen
+    assert "idles for 43 ms" in screen
     assert re.search(r": symptom blocking-calls [^:]*aten::item", screen)
 
 
@@ -67,7 +67,7 @@ def test_chinese_fits_a_narrow_terminal(data, stored):
     printed = stored("analyze", data / "text-level2", "--lang", "zh", "--full", terminal_columns=60)
 
     lines = Text.from_ansi(printed.stdout).plain.splitlines()
-    assert any("每个 step 在设备上耗时 130 ms" in line for line in lines)
+    assert any("每个 step 耗时 147 ms" in line for line in lines)
     assert max(map(cell_len, lines)) <= 60
 
 

@@ -49,7 +49,11 @@ def test_a_terminal_gets_the_first_rows_and_is_told_so(cli):
 
 
 def test_tables_are_listed(cli):
-    assert ["kernels"] in rows(cli("sql", "show tables"))
+    assert {"kernels", "step_times"} <= {name for (name,) in rows(cli("sql", "show tables"))}
+
+
+def test_the_models_views_can_be_queried(cli):
+    assert rows(cli("sql", "SELECT rank, computing_ns FROM step_times"))[1] == ["3", str(len(NAMES) * 1_000_000)]
 
 
 @pytest.mark.parametrize("query", ["SELEC 1", "SELECT absent FROM kernels", "SELECT name::INT FROM kernels"])

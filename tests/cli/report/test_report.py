@@ -78,10 +78,10 @@ def test_no_finding_is_no_all_clear_where_checks_were_skipped(skipped, said):
 
 
 def test_the_slowest_rank_sets_the_step():
-    report = Report()
-    for rank, step, free_ms in [(0, 1, 1), (0, 2, 1), (1, 1, 2), (1, 2, 6)]:
-        times = {"computing_ns": 3 * MS, "communication_ns": 0, "exposed_communication_ns": 0, "free_ns": free_ms * MS}
-        report.steps.add(rank=rank, step=step, duration_ns=(3 + free_ms) * MS, **times)
+    report = Report(step_ns=7 * MS)
+    for rank, step, idle_ms in [(0, 1, 1), (0, 2, 1), (1, 1, 2), (1, 2, 6)]:
+        times = {"computing_ns": 3 * MS, "communication_ns": 0, "exposed_communication_ns": 0, "idle_ns": idle_ms * MS}
+        report.steps.add(rank=rank, step=step, length_ns=(3 + idle_ms) * MS, **times)
 
     overview = Overview(report, Words())
 
@@ -90,7 +90,7 @@ def test_the_slowest_rank_sets_the_step():
 
 
 def test_a_warm_up_step_is_named_beside_the_mean():
-    report = Report(steps=[{"step": n, "duration_ns": ms * MS} for n, ms in enumerate([1000, 100, 100], start=1)])
+    report = Report(steps=[{"step": n, "length_ns": ms * MS} for n, ms in enumerate([1000, 100, 100], start=1)])
 
     assert "step 1 takes 1,000 ms, and the median step 100 ms" in Overview(report, Words()).breakdown
 

@@ -71,7 +71,7 @@ def test_the_first_screen_gives_the_verdict_and_the_timeline_marks_the_culprit(v
     page = visit(analysed("text-level2"))
 
     screen = page.evaluate(TEXT_ON_SCREEN)
-    for text in ("2 of 8 ranks", "computes for 9 of 130 ms", "rank 5, which was not captured", "idles for 25 ms"):
+    for text in ("2 of 8 ranks", "computes for 9 of 147 ms", "rank 5, which was not captured", "idles for 43 ms"):
         assert text in screen
     assert re.search(r"symptom [^.]*aten::item", screen)
     assert page.locator("#timeline .blamed").inner_text().split() == ["5", "Not", "captured"]
@@ -88,7 +88,7 @@ def test_the_first_screen_explains_a_pipeline(visit, analysed):
 def test_the_page_is_in_chinese_and_follows_a_dark_theme(visit, analysed):
     page = visit(analysed("text-level2", "--lang", "zh"))
 
-    assert page.locator("h1").inner_text() == "每个 step 在设备上耗时 130 ms。"
+    assert page.locator("h1").inner_text() == "每个 step 耗时 147 ms。"
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
@@ -116,7 +116,7 @@ def test_one_slow_rank_stands_out_among_1024_over_100_steps(visit, written):
 def test_an_outlier_shows_through_its_block_without_being_blamed(written):
     report = cluster_report(100, 300, slow_rank=0)
     del report.causes[:]
-    report.steps[77 * 300 + 199].free_ns = 60 * MS
+    report.steps[77 * 300 + 199].idle_ns = 60 * MS
     report.links[-1].gigabytes_per_second = 5
 
     html = written(report).read_text("utf-8")
@@ -130,7 +130,8 @@ def test_what_is_unknown_is_not_drawn_as_zero(written, lang):
     report = Report()
     assert Words(lang.in_api)("step_unknown") in written(report, lang).read_text("utf-8")
 
-    report.steps.add(rank=0, step=1, duration_ns=7 * MS)
+    report.step_ns = 7 * MS
+    report.steps.add(rank=0, step=1, length_ns=7 * MS)
     report.steps.add(rank=1, step=2)
     html = written(report, lang).read_text("utf-8")
 

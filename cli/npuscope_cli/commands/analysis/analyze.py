@@ -19,6 +19,7 @@ from npuscope_cli.options import (
     TunerOption,
 )
 from npuscope_cli.rule_options import IgnoreOption, SelectOption, ThresholdsOption, advise_request
+from npuscope_cli.step_option import StepsOption, step_range
 
 app = typer.Typer()
 
@@ -29,6 +30,7 @@ def analyze(
     as_json: JsonOption = False,
     out: OutOption = None,
     run: NewRunOption = None,
+    steps: StepsOption = None,
     lang: LangOption = Lang.EN,
     full: FullOption = False,
     select: SelectOption = None,
@@ -49,6 +51,7 @@ def analyze(
         refuse_inside(path, out, "--out")
         remove_report_files(out)
     rules = advise_request(select, ignore, thresholds)
+    rules.steps.CopyFrom(step_range(steps))
     with open_mesh(data_dir, server, tuner, advisor, for_path=path) as mesh:
         found = mesh.ingest(path, run)
         show_report(
@@ -61,6 +64,7 @@ def report(
     run: RunOption = "",
     as_json: JsonOption = False,
     out: OutOption = None,
+    steps: StepsOption = None,
     lang: LangOption = Lang.EN,
     full: FullOption = False,
     select: SelectOption = None,
@@ -79,5 +83,6 @@ def report(
     if out:
         remove_report_files(out)
     rules = advise_request(select, ignore, thresholds)
+    rules.steps.CopyFrom(step_range(steps))
     with open_mesh(data_dir, server, tuner, advisor, must_exist=True) as mesh:
         show_report(mesh.client, run, lang=lang, as_json=as_json, out=out, rules=rules, full=full)

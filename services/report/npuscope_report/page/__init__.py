@@ -30,7 +30,9 @@ def render_page(overview: Overview, timeline: GetTimelineResponse) -> str:
         overview=overview,
         style=Markup(style),
         style_hash=b64encode(sha256(style.encode()).digest()).decode(),
-        step_bar=stack({part.name: part.time_ns for part in overview.parts}, overview.step_ns or 1),
+        step_bar=stack(
+            {part.name: part.time_ns for part in overview.parts}, sum(part.time_ns for part in overview.parts)
+        ),
         heat=heat_maps(table, blocks, overview.step_ns, words) if overview.step_ns else None,
         bars=rank_bars(table, blocks) if overview.step_ns else [],
         timeline=timeline_chart(timeline, report),

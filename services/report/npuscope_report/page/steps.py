@@ -15,7 +15,7 @@ _MOST_STEP_BLOCKS = 100
 _MOST_COLUMNS_WITH_TEXT = 4
 # The darkest shade lies at least this share of a step above the palest, so that noise stays pale.
 _LEAST_RANGE_RATIO = 0.1
-_NOTABLE_PREPARING_RATIO = 0.02
+_NOTABLE_LEAD_IN_RATIO = 0.02
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class Bar:
 
 def heat_maps(table: StepTable, rows: Sequence[Block], step_ns: float, words: Words) -> list[HeatMap]:
     measures = [part for part in PARTS if (table.grids[part] > 0).any()]
-    if len(measures) < len(PARTS) and np.isnan(table.grids["free"]).all():
-        measures.insert(0, "duration")
-    if (table.grids["preparing"] >= step_ns * _NOTABLE_PREPARING_RATIO).any():
-        measures.append("preparing")
+    if len(measures) < len(PARTS) and np.isnan(table.grids["idle"]).all():
+        measures.insert(0, "length")
+    if (table.grids["lead_in"] >= step_ns * _NOTABLE_LEAD_IN_RATIO).any():
+        measures.append("lead_in")
     return [_heat_map(table, measure, rows, step_ns, words) for measure in measures]
 
 
@@ -76,14 +76,14 @@ def _heat_map(table: StepTable, measure: str, rows: Sequence[Block], step_ns: fl
 
 
 def rank_bars(table: StepTable, rows: Sequence[Block]) -> list[Bar]:
-    longest_ns = float(np.nanmax(table.rank_means["duration"]))
+    longest_ns = float(np.nanmax(table.rank_means["length"]))
     bars = []
     for row in rows:
         means = {measure: float(known_mean(values[row.span])) for measure, values in table.rank_means.items()}
         times = {measure: time_ns for measure, time_ns in means.items() if not isnan(time_ns)}
         parts = {part: times[part] for part in PARTS if part in times}
-        if len(parts) < len(PARTS) and "duration" in times:
-            parts["unknown"] = times["duration"] - sum(parts.values())
+        if len(parts) < len(PARTS) and "length" in times:
+            parts["unknown"] = times["length"] - sum(parts.values())
         bars.append(Bar(row, stack(parts, longest_ns), times))
     return bars
 

@@ -87,7 +87,7 @@ def _areas(lane: Lane, duration_ns: int) -> list[Area]:
         if _shows(known[measure])
     ]
     left, right = (100 * time_ns / duration_ns for time_ns in (lane.start_ns, lane.end_ns))
-    rest = "free" if lane.computing_ratios and lane.communication_ratios else "unknown"
+    rest = "idle" if lane.computing_ratios and lane.communication_ratios else "unknown"
     return [Area(rest, f"M{left:.2f} 0H{right:.2f}V{_LANE_HEIGHT}H{left:.2f}z"), *reversed(areas)]
 
 

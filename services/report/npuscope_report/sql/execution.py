@@ -8,6 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from npuscope.errors import InvalidInputError, LimitError
+from npuscope.model.views import VIEWS, View, views_named
 from npuscope.store.run_data import RunData, table_names
 from npuscope.v1.query_pb2 import QueryRequest, QueryResponse
 
@@ -23,7 +24,11 @@ _ABSENT_TABLE = re.compile(r"^Catalog Error: Table with name (.+?) does not exis
 def query_cursor(run: RunData, sql: str, *, through_arrow: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection with the tables that the query needs, whose errors are meant for the user."""
     lists_tables = "tables" in sql.lower()
+    # A view takes time to work out, and a listing needs only its columns.
+    views = {view.name: _without_rows(view) for view in VIEWS if lists_tables} | views_named(run, sql)
     with run.cursor(" ".join(table_names()) if lists_tables else sql, through_arrow=through_arrow) as cursor:
+        for name, rows in views.items():
+            cursor.register(name, rows)
         try:
             yield cursor
         except (duckdb.Error, OSError) as error:
@@ -32,7 +37,8 @@ def query_cursor(run: RunData, sql: str, *, through_arrow: bool = False) -> Iter
             if message.startswith("Out of Memory"):
                 raise LimitError("the query ran out of memory; narrow it to fewer ranks, steps or columns") from error
             if absent := _ABSENT_TABLE.search(message):
-                message = f"there is no table named {absent[1]}; the tables are {', '.join(table_names())}"
+                names = sorted([*table_names(), *(view.name for view in VIEWS)])
+                message = f"there is no table named {absent[1]}; the tables are {', '.join(names)}"
             raise InvalidInputError(message) from error
 
 
@@ -58,6 +64,10 @@ def as_responses(batch: pa.RecordBatch) -> Iterator[QueryResponse]:
     with pa.ipc.new_stream(stream, batch.schema) as writer:
         writer.write_batch(batch)
     yield QueryResponse(arrow=stream.getvalue().to_pybytes())
+
+
+def _without_rows(view: View) -> pa.Table:
+    return pa.schema((column.name, column.type) for column in view.columns).empty_table()
 
 
 def _with_plain_types(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
