@@ -116,7 +116,7 @@ def _named(connection: sa.Connection, name: str) -> sa.Row[Any] | None:
     return connection.execute(query.order_by(runs.c.uid != name)).first()
 
 
-def _in_run(query: sa.Select[Any], rows: sa.Table, run_id: int) -> sa.Select[Any]:
+def _in_run[Query: sa.Select[*tuple[Any, ...]]](query: Query, rows: sa.Table, run_id: int) -> Query:
     return query.join_from(rows, uploads, uploads.c.digest == rows.c.digest).where(uploads.c.run_id == run_id)
 
 

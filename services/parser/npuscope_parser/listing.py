@@ -46,7 +46,8 @@ def watch_runs(
         while True:
             time.sleep(_POLL_S)
             responses, sent = _changes(store, query, sent)
-            yield from responses or [None]
+            yield from responses
+            yield None
     finally:
         free_turns.release()
 

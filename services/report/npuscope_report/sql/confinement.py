@@ -52,7 +52,7 @@ def answer_confined(
     except BaseException:
         on_exit()
         raise
-    watcher = threading.Thread(target=lambda: (wait([process.sentinel]), on_exit()), daemon=True)
+    watcher = threading.Thread(target=_call_on_exit, args=(process.sentinel, on_exit), daemon=True)
     watcher.start()
     try:
         yield from _relay(answers)
@@ -67,6 +67,11 @@ def answer_confined(
         process.join()
         watcher.join()
         answers.close()
+
+
+def _call_on_exit(sentinel: int, on_exit: Callable[[], None]) -> None:
+    wait([sentinel])
+    on_exit()
 
 
 def _relay(answers: Connection) -> Iterator[QueryResponse | None]:
