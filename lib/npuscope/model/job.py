@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from npuscope.model.arrays import Ids, Values, group_max, group_mean, group_median, group_sum
+from npuscope.model.arrays import Flags, Ids, Values, group_max, group_mean, group_median, group_sum
 from npuscope.model.collectives.fused import assign_fused_groups
 from npuscope.model.collectives.instances import Instances, find_instances
 from npuscope.model.collectives.ops import Members, Ops, load_ops
@@ -98,6 +98,14 @@ class Job:
     def _cell_starts(self) -> Ids:
         """The events that begin a run of one cell, and each finish."""
         return np.flatnonzero((np.diff(self.cell, prepend=-1) != 0) | (self.timeline.event_type == FINISH))
+
+    @cached_property
+    def is_comparable(self) -> Flags:
+        """A grid: whether the member has ops in the iteration, and the window's edge cuts it as it cuts its peers'."""
+        shape = len(self.members), self.peers.iteration_count
+        cells = np.ravel_multi_index((self.ops.member, self.peers.iteration), shape)
+        op_count = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).astype(np.float64)
+        return np.asarray((op_count > 0) & ((self.window_ratio == 1) | (op_count == self.stage_norm(op_count))))
 
     def norm(self, grid: Values, pool: Ids) -> Values:
         """For each cell of a grid, the median in its column of the members that share its member's `pool`."""

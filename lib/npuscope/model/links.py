@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from npuscope.store.run_data import RunData
+from npuscope.tables.communication import LINKS
 
 _SIZED = """
 WITH op_counts AS (
@@ -123,6 +124,8 @@ def slow_links(run: RunData, steps: Sequence[int], speed_ratio: float) -> list[S
 
 def compare_links(run: RunData, steps: Sequence[int], speed_ratio: float) -> tuple[list[SlowLink], list[SlowLink]]:
     """The links that are slow throughout, and those that only seem so because one transfer stalled."""
+    if not run.ranks_with(LINKS):
+        return [], []
     parameters = {"steps": list(steps), "speed_ratio": speed_ratio, **_LIMITS}
     if not (links := [SlowLink(*row) for row in run.rows(_SLOW_LINKS, parameters)]):
         return [], []

@@ -52,6 +52,10 @@ OP_CONTEXT = Table(
         Column("dataloader_during_ns", INTEGER, "Time without compute during data fetches."),
         Column("gc_during_ns", INTEGER, "Time without compute during garbage collection."),
         Column("queued_ns", INTEGER, "From the op's launch on the host to its start; null if no launch was recorded."),
-        Column("launching_ns", INTEGER, "The host's time up to that launch, without its waits for the device."),
+        Column(
+            "launching_ns",
+            INTEGER,
+            "The host's time up to that launch, without its stalls and its waits for the device.",
+        ),
     ),
 )

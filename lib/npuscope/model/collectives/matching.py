@@ -36,7 +36,7 @@ def match_in_order(ops: Ops) -> Ids:
             if is_uneven[stream]:
                 pairs = _pair_uneven(ops, leader, follower, place, name)
             else:
-                pairs = _pair_shifted(ops, leader, follower, place)
+                pairs = _best_pairs(ops, pair_by_key(leader, follower, place), [pair_by_shift(ops, leader, follower)])
             partner[follower] = follower
             partner[pairs.follower] = pairs.leader
     return group_ids(np.where(ops.is_p2p, len(ops) + match_p2p_in_order(ops), partner))
@@ -67,18 +67,21 @@ def _maybe_shifted_streams(ops: Ops, partner: Ids) -> Flags:
     return np.asarray((scatter > _GOOD_FIT_NS) & (np.abs(offset) > interval / 2))
 
 
-def _pair_shifted(ops: Ops, leader: Ids, follower: Ids, place: Ids) -> Pairs:
-    in_order, shifted = pair_by_key(leader, follower, place), pair_by_shift(ops, leader, follower)
-    return shifted if _BETTER_FACTOR * shifted.misfit(ops) < in_order.misfit(ops) else in_order
-
-
 def _pair_uneven(ops: Ops, leader: Ids, follower: Ids, place: Ids, name: Ids) -> Pairs:
     """One capture began later or ended sooner, or it lost ops in between. Then only time can pair the rest."""
-    candidates = [pair_by_key(leader, follower, key) for key in (name, place)] + [pair_by_shift(ops, leader, follower)]
-    best = min(candidates, key=lambda pairs: pairs.misfit(ops))
+    in_order = pair_by_key(leader, follower, place)
+    others = [pair_by_key(leader, follower, name), pair_by_shift(ops, leader, follower)]
+    best = _best_pairs(ops, in_order, others)
     intervals = np.diff(ops.end[leader], prepend=ops.start[leader[0]])
     if best.misfit(ops) < max(_GOOD_FIT_NS, _SOUND_RATIO * np.sqrt(np.square(intervals).mean())):
         return best
-    differences = np.concatenate([pairs.end_differences(ops) for pairs in candidates])
+    differences = np.concatenate([pairs.end_differences(ops) for pairs in (in_order, *others)])
     offsets = np.quantile(differences, [0.1, 0.3, 0.5, 0.7, 0.9], method="nearest") if len(differences) else [0.0]
-    return max((pair_by_time(ops, leader, follower, offset) for offset in offsets), key=lambda pairs: len(pairs.leader))
+    by_time = [pair_by_time(ops, leader, follower, offset) for offset in offsets]
+    most = max(len(pairs.leader) for pairs in by_time)
+    return _best_pairs(ops, best, [pairs for pairs in by_time if len(pairs.leader) == most])
+
+
+def _best_pairs(ops: Ops, usual: Pairs, others: list[Pairs]) -> Pairs:
+    other = min(others, key=lambda pairs: pairs.misfit(ops))
+    return other if _BETTER_FACTOR * other.misfit(ops) < usual.misfit(ops) else usual

@@ -130,9 +130,13 @@ class Ops:
         return np.isin(self.op_types, [each.lower() for each in op_types])[self.op_type]
 
     def only(self, kept: Flags) -> Ops:
-        """A shorter window, in which each member must keep an op. Each then finishes with its last op."""
+        """A shorter window, in which each member must keep an op. Each begins and finishes with an op."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         ops = replace(self, **{name: v[kept] for name, v in values.items() if isinstance(v, np.ndarray | Spent)})
+        # The work before the first op was captured whole on some ranks only.
+        for spent in (ops.compute, ops.attention, ops.expert, ops.dataloader, ops.gc):
+            spent.before[ops.first] = 0
+        ops.idle_before[ops.first] = 0
         finish, compute_total = group_max(ops.member, ops.end), group_sum(ops.member, ops.compute.before)
         return replace(ops, members=replace(self.members, finish=finish, compute_total=compute_total))
 

@@ -2,20 +2,19 @@
 
 import numpy as np
 
-from npuscope.model.arrays import Flags, Values, group_ids, group_mean, group_sum, ratio
+from npuscope.model.arrays import Flags, Values, group_ids, group_mean, group_sum, ratio, row_means
 from npuscope.model.job import Job
 from npuscope.model.timeline.events import ISSUE
 
 
 def compute_grid(job: Job, compute: Values) -> Values:
-    """Members by iterations; NaN where a member's compute is unknown, or it has no ops in the iteration."""
-    takes_part = job.per_iteration(np.ones(len(compute))) > 0
-    return np.where(job.members.has_compute[:, None] & takes_part, job.per_iteration(compute), np.nan)
+    """Members by iterations; NaN where a member's compute is unknown, or its iteration is not comparable."""
+    return np.where(job.members.has_compute[:, None] & job.is_comparable, job.per_iteration(compute), np.nan)
 
 
 def stage_compute(job: Job, compute: Values) -> Values:
     """Per stage: the mean compute of its ranks."""
-    return group_mean(job.peers.stage, compute_grid(job, compute).sum(axis=1))
+    return group_mean(job.peers.stage, row_means(compute_grid(job, compute)) * job.peers.iteration_count)
 
 
 def even_out_stages(job: Job, compute: Values, totals: Values) -> Values:

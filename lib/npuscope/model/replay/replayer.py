@@ -23,10 +23,12 @@ _WEIGHTS_AT_ONCE = 8_000_000
 class Saving:
     """Time taken off the measured durations."""
 
-    # Per event of the timeline.
+    # Per event of the timeline. At a rank's first event, it makes the rank begin sooner.
     local: Values | float = 0.0
     # Per op.
     transfer: Values | float = 0.0
+    # Per op: how much sooner it is issued, without any work being saved.
+    issue: Values | float = 0.0
     # Per row of the unprofiled ranks.
     unprofiled: Values | float = 0.0
     # Per launch.
@@ -36,6 +38,7 @@ class Saving:
         return Saving(
             self.local + other.local,
             self.transfer + other.transfer,
+            self.issue + other.issue,
             self.unprofiled + other.unprofiled,
             self.launching + other.launching,
         )
@@ -43,8 +46,10 @@ class Saving:
 
 @dataclass(frozen=True, eq=False)
 class _Durations:
+    begins_sooner: Values
     lead_up: Values
     transfer: Values
+    issued_sooner: Values
     unprofiled_arrival: Values
     launching: Values
 
@@ -106,8 +111,10 @@ class Replayer:
     def _weights(self, saving: Saving) -> Values:
         job = self._job
         durations = _Durations(
+            np.broadcast_to(saving.local, len(job.timeline)),
             job.timeline.lead_up(np.maximum(job.timeline.local - saving.local, 0)),
             np.maximum(job.transfer - saving.transfer, 0),
+            np.broadcast_to(saving.issue, len(job.ops)),
             job.unprofiled.arrival - saving.unprofiled,
             np.maximum(job.launches.work - saving.launching, 0),
         )
@@ -120,10 +127,12 @@ class Replayer:
         is_direct = (timeline.event_type == JOIN) & (np.roll(timeline.op, 1) == timeline.op) & (timeline.local < 1)
         is_direct &= np.roll(timeline.event_type, 1) == ISSUE
         onward = np.flatnonzero(np.isin(timeline.event_type, (JOIN, FINISH)) & ~is_direct)
-        joined_ops = timeline.op[joins]
+        issued, joined_ops = timeline.op[issues], timeline.op[joins]
         return [
-            _Edges(np.zeros_like(begins), node[begins], lambda _: self._event_time[begins]),
-            _Edges(self._join_before(issues), self._op_node[timeline.op[issues]], lambda d: d.lead_up[issues]),
+            _Edges(np.zeros_like(begins), node[begins], lambda d: self._event_time[begins] - d.begins_sooner[begins]),
+            _Edges(
+                self._join_before(issues), self._op_node[issued], lambda d: d.lead_up[issues] - d.issued_sooner[issued]
+            ),
             _Edges(self._join_before(onward), node[onward], lambda d: d.lead_up[onward]),
             _Edges(self._op_node[joined_ops], node[joins], lambda d: d.transfer[joined_ops]),
         ]
@@ -133,12 +142,13 @@ class Replayer:
         launches = self._job.launches
         node = self._add_nodes(self._event_time[launches.event] - launches.queued)
         later = np.flatnonzero(np.diff(self._job.timeline.member[launches.event], prepend=-1) == 0)
+        op = self._job.timeline.op[launches.event]
         in_step = np.flatnonzero(launches.is_in_step)
         event, queued = launches.event[in_step], launches.queued[in_step]
         return [
             _Edges(node[later - 1], node[later], lambda d: d.launching[later]),
             _Edges(self._join_before(event), node[in_step], lambda d: np.maximum(d.lead_up[event] - queued, 0)),
-            _instant(node, self._op_node[self._job.timeline.op[launches.event]]),
+            _Edges(node, self._op_node[op], lambda d: -d.issued_sooner[op]),
         ]
 
     def _stream_edges(self) -> _Edges:

@@ -8,6 +8,7 @@ import duckdb
 
 from npuscope.errors import describe_crash
 from npuscope.model.job import model_job
+from npuscope.model.links import compare_links
 from npuscope.model.replay.replayer import Saving
 from npuscope.model.topology.hosts import host_of, runs_on_cpus
 from npuscope.model.topology.peers import marks_steps
@@ -30,6 +31,7 @@ from npuscope_tuner.diagnosis.pricing import Priced, price
 from npuscope_tuner.diagnosis.prose import Sentence, say_all, sentence, suggestions
 from npuscope_tuner.diagnosis.shared_steps import choose_steps
 from npuscope_tuner.diagnosis.suspects.finding import find_suspects
+from npuscope_tuner.diagnosis.suspects.links import SPEED_RATIO
 from npuscope_tuner.diagnosis.suspects.unlogged_links import could_hide_a_slow_link, find_channels
 from npuscope_tuner.diagnosis.waits import trace_waits
 
@@ -83,11 +85,13 @@ def _find_causes(run: RunData, steps: Sequence[int]) -> _Diagnosis:
     job = model_job(run, steps)
     if not job or not (job.instances.size.max() > 1 or job.unprofiled.own_delay.any()):
         return _Diagnosis([Limit("stragglers", sentence("skip_stragglers"), hides_ranks=True)])
-    channels = find_channels(job)
-    causes, replay = price(job, find_suspects(job, channels))
+    channels, (slow_links, stalled_links) = find_channels(job), compare_links(run, steps, SPEED_RATIO)
+    causes, replay = price(job, find_suspects(job, slow_links, channels))
     # The savings are as large as the run, and the cache would keep them.
     causes = [replace(cause, suspect=replace(cause.suspect, saving=Saving())) for cause in causes]
-    return _Diagnosis(find_limits(job, replay), causes, trace_waits(job), replay, could_hide_a_slow_link(job, channels))
+    return _Diagnosis(
+        find_limits(job, replay, stalled_links), causes, trace_waits(job), replay, could_hide_a_slow_link(job, channels)
+    )
 
 
 def _cause(run: RunData, priced: Priced, found: _Diagnosis, language: Language.ValueType) -> Cause:

@@ -8,14 +8,13 @@ import numpy as np
 from npuscope.model.arrays import group_min
 from npuscope.model.collectives.window import has_all_members
 from npuscope.model.job import Job
-from npuscope.model.links import compare_links, ranks_on_lone_links
+from npuscope.model.links import SlowLink, ranks_on_lone_links
 from npuscope.runs.notes import is_note
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
 from npuscope.v1.diagnosis_pb2 import Replay
 from npuscope.v1.run_pb2 import Coverage
 from npuscope_tuner.diagnosis.prose import Sentence, sentence
-from npuscope_tuner.diagnosis.suspects.links import SPEED_RATIO
 
 # The study that the replay follows discards a trace past this error.
 _MOST_REPLAY_ERROR = 0.05
@@ -40,7 +39,7 @@ class Limit:
     in_verdict: bool = False
 
 
-def find_limits(job: Job, replay: Replay) -> list[Limit]:
+def find_limits(job: Job, replay: Replay, stalled_links: Sequence[SlowLink]) -> list[Limit]:
     run, ops, instances = job.run, job.ops, job.instances
     ranks = ops.members.ranks
     mismatched = ranks[instances.clocks.is_mismatched].tolist()
@@ -67,7 +66,7 @@ def find_limits(job: Job, replay: Replay) -> list[Limit]:
         limits.append(Limit("slow-link", reason, on_lone_links, hides_ranks=True, in_verdict=True))
     if job.has_broken_pipelines:
         limits.append(Limit("pipeline", sentence("skip_unpaired", share=job.unpaired_ratio), hides_ranks=True))
-    limits += _late_starts(job) + _unshared_ops(job) + _stalled_transfers(job)
+    limits += _late_starts(job) + _unshared_ops(job) + _stalled_transfers(job, stalled_links)
     if replay.error_ratio > _MOST_REPLAY_ERROR:
         limits.append(Limit("replay", sentence("skip_replay", error=replay.error_ratio)))
     return limits
@@ -92,8 +91,7 @@ def _unshared_ops(job: Job) -> list[Limit]:
     return limits
 
 
-def _stalled_transfers(job: Job) -> list[Limit]:
-    _, stalled = compare_links(job.run, job.steps, SPEED_RATIO)
+def _stalled_transfers(job: Job, stalled: Sequence[SlowLink]) -> list[Limit]:
     if not stalled or stalled[0].excess_ns < _STALL_RATIO * job.duration:
         return []
     ranks = sorted(stalled[0].ends)

@@ -17,6 +17,7 @@ from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, Suspec
 # A cause must cost this share of the job without any suspect, and this share of the job as it ran.
 _LEAST_SHARE_OF_MENDED = 0.035
 _LEAST_SHARE_OF_MEASURED = 0.025
+_LEAST_SHARE_LIKE_NOISE = 0.045
 _LEAST_SHARE_ON_CPUS = 0.1
 
 
@@ -58,7 +59,10 @@ def price(job: Job, suspects: Sequence[Suspect]) -> tuple[list[Priced], Replay]:
     for suspect, (gain, last_gain) in zip(suspects, gains, strict=True):
         is_lost = job.has_broken_pipelines and max(gain, last_gain) < least
         gain_alone = most_saved_on_a_rank(job, suspect.saving) if is_lost else max(gain, 0)
-        if (is_costly := max(gain_alone, last_gain) >= least) or suspect.is_faulty:
+        is_costly = max(gain_alone, last_gain) >= least
+        if suspect.is_like_noise:
+            is_costly &= max(gain_alone, last_gain / 2) >= _LEAST_SHARE_LIKE_NOISE * replayed
+        if is_costly or suspect.is_faulty:
             priced.append(Priced(suspect, job.per_step(gain_alone), job.per_step(last_gain), is_costly))
     replay = Replay(
         measured_step_ns=job.per_step(job.duration),

@@ -56,15 +56,15 @@ shifting_workload:
     {expected_ns}. No one device is at fault."
   zh: "工作量不均，且最忙的 rank 每步不同：它计算 {observed_ns}，平均为 {expected_ns}。这不是某个设备的问题。"
 late_rank:
-  en: "{waiting_ranks} waited {wait_range_ns} per step for {ranks}, which was not captured."
-  zh: "{waiting_ranks} 每步等待 {ranks} {wait_range_ns}，但后者没有被采集。"
+  en: "{ranks}, which was not captured, holds the job up: {waiting_ranks} waited {wait_range_ns} per step for it."
+  zh: "未被采集的 {ranks} 拖慢了作业：{waiting_ranks} 每步为此等待 {wait_range_ns}。"
 late_ranks:
-  en: "{waiting_ranks} waited {wait_range_ns} per step for {ranks}, which were not captured."
-  zh: "{waiting_ranks} 每步等待 {ranks} {wait_range_ns}，但后者没有被采集。"
+  en: "{ranks}, which were not captured, hold the job up: {waiting_ranks} waited {wait_range_ns} per step for them."
+  zh: "未被采集的 {ranks} 拖慢了作业：{waiting_ranks} 每步为此等待 {wait_range_ns}。"
 late_or_link:
-  en: "{waiting_ranks} lost {wait_range_ns} per step in ops with {ranks}, of which there is no capture. That points to
-    a late rank there, but links were not recorded, and a slow one would look the same."
-  zh: "{waiting_ranks} 每步在与 {ranks} 的通信中损失 {wait_range_ns}，而后者没有被采集。这表明后者迟到；但没有记录链路流量，慢链路也会有同样的表现。"
+  en: "the job is held up at {ranks}, of which there is no capture: {waiting_ranks} lost {wait_range_ns} per step in ops
+    there. That points to a late rank, but links were not recorded, and a slow one would look the same."
+  zh: "作业受阻于未被采集的 {ranks}：{waiting_ranks} 每步在与它的通信中损失 {wait_range_ns}。这表明后者迟到；但没有记录链路流量，慢链路也会有同样的表现。"
 unnamed_rank:
   en: "communication goes on for {observed_ns} per step longer than it should after every captured rank has arrived.
     That points to a late rank or a slow link that was not captured; these captures cannot say which."

@@ -9,7 +9,7 @@ from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES, STALLS
 from npuscope.tables.kernel_kinds import ATTENTION_KERNEL, EXPERT_KERNEL
 from npuscope.tables.op_summaries import OP_CONTEXT
-from npuscope_parser.columns import bounds, to_numpy, union, where
+from npuscope_parser.columns import Mask, bounds, to_numpy, union, where
 from npuscope_parser.derive.activity import Activity
 from npuscope_parser.derive.fused_collectives import is_of_kind
 from npuscope_parser.derive.stalls import stalls_without_compute
@@ -20,14 +20,16 @@ from npuscope_parser.readers.assembly import CaptureData
 # Time stamps can be this far off, as long as that is a small share of the gap.
 _STAMP_ERROR_NS = 500_000
 _STAMP_ERROR_RATIO = 0.05
-# A longer gap between two launches may hold a wait for the device.
-_LONG_GAP_NS = 300_000
+# A longer gap between two launches, while the device is busy, is taken to hold a wait for it.
 _MOST_HIDDEN_WORK_NS = 1_000_000
 # The device's clock can be this far behind the host's.
 _CLOCK_ERROR_NS = 50_000
 _WAITING_CALL = r"(?i)synchronize|^aten::(item|_local_scalar_dense|nonzero|to|_to_copy|copy_)$"
-# A host that is this many launches ahead of the device may be waiting for room in the queue.
-_FULL_QUEUE_COUNT = 1_000
+_LEAST_WAIT_NS = 100_000
+# The launch queue limits the host if this share of the launches find it this near its deepest.
+_LEVEL_SHARE = 0.2
+_FULL_QUEUE_RATIO = 0.95
+_LEAST_QUEUE_COUNT = 32
 
 
 def build(data: CaptureData, activity: Activity | None) -> pa.Table:
@@ -73,7 +75,7 @@ def _launch_times(data: CaptureData, activity: Activity, launches: pa.Table, op_
     own = np.minimum(started.searchsorted(op_starts), len(started) - 1)
     is_unknown, launched = started[own] != op_starts, np.sort(host_times)
     work = _host_work(data, activity, launched)
-    work[np.arange(len(launched)) - started.searchsorted(launched) > _FULL_QUEUE_COUNT] = 0
+    work[_is_queue_full(np.arange(len(launched)) - started.searchsorted(launched))] = 0
     return {
         "queued_ns": pa.array(op_starts - host_times[own], mask=is_unknown),
         "launching_ns": pa.array(np.cumsum(work)[launched.searchsorted(host_times[own])], mask=is_unknown),
@@ -81,17 +83,30 @@ def _launch_times(data: CaptureData, activity: Activity, launches: pa.Table, op_
 
 
 def _host_work(data: CaptureData, activity: Activity, launched: Times) -> Times:
-    """Per launch, in order: the time since the one before, less what the host may have spent waiting for the device."""
-    previous = np.append(launched[0], launched[:-1])
-    work = launched - previous
-    long = np.flatnonzero(work > _LONG_GAP_NS)
-    starts, ends = previous[long], launched[long]
-    waiting = union(spans_named(data, _WAITING_CALL)) if HOST_SPANS in data.tables else Intervals.union_of([], [])
-    # A device that ran dry ended any wait for it. While it is busy, a wait need not show as a call.
-    last_busy = np.append(0, activity.busy.ends)[activity.busy.starts.searchsorted(ends - _CLOCK_ERROR_NS)]
-    while_busy = np.minimum(work[long] - waiting.covered(starts, ends), _MOST_HIDDEN_WORK_NS)
-    work[long] = np.where(last_busy < ends, ends - np.maximum(starts, last_busy), while_busy)
-    return work
+    """Per launch, in order: the time since the one before, without stalls and without waits for the device."""
+    starts = np.append(launched[0], launched[:-1])
+    other_things = union(data.get(STALLS))
+    if HOST_SPANS in data.tables:
+        calls = spans_named(data, _WAITING_CALL)
+        other_things |= union(where(calls, to_numpy(calls["duration_ns"]) > _LEAST_WAIT_NS))
+
+    def own_time(since: Times, until: Times) -> Times:
+        return until - since - other_things.covered(since, until)
+
+    # A wait need not show as a call, but none outlasts the device's work. A long gap in which the device ran dry held
+    # a wait until then. One in which it did not may have been either.
+    last_busy = np.append(0, activity.busy.ends)[activity.busy.starts.searchsorted(launched - _CLOCK_ERROR_NS)]
+    ran_dry = np.clip(last_busy, starts, launched)
+    while_busy = own_time(starts, ran_dry)
+    if_long = np.where(ran_dry < launched, 0, _MOST_HIDDEN_WORK_NS)
+    return np.where(while_busy > _MOST_HIDDEN_WORK_NS, if_long, while_busy) + own_time(ran_dry, launched)
+
+
+def _is_queue_full(depth: Times) -> Mask:
+    """Per launch, from the number of kernels that were queued then. A full queue holds that number level."""
+    is_near_deepest = depth >= _FULL_QUEUE_RATIO * depth.max()
+    is_level = depth.max() >= _LEAST_QUEUE_COUNT and is_near_deepest.mean() > _LEVEL_SHARE
+    return np.asarray(is_near_deepest & is_level)
 
 
 SUMMARY = Summary(OP_CONTEXT, needs=(COMM_OPS, KERNELS), build=build)

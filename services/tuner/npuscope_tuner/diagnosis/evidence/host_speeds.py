@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from npuscope.model.arrays import Flags, Values, group_ids, group_max, group_median, group_min, ratio
+from npuscope.model.arrays import Flags, Ids, Values, group_ids, group_max, group_median, group_min, group_sum, ratio
 from npuscope.model.job import Job
 from npuscope.model.timeline.events import ISSUE
 
@@ -10,6 +10,13 @@ from npuscope.model.timeline.events import ISSUE
 SLOW_HOST_RATIO = 1.15
 # A device that idles for this share of a segment was waiting for its host's launches.
 _STARVED_RATIO = 0.3
+# A delay is a pause, not a hiccup, past either of this time and this share of the job.
+_PAUSE_NS = 1_000_000
+_PAUSE_RATIO = 0.025
+# A stage's program does not explain more host time than this multiple of the other stages'.
+_SLOW_STAGE_RATIO = 1.3
+# A gap of this many times a rank's usual segment is a stall, not slow launching.
+_STALL_FACTOR = 3
 
 
 def launch_slowness(job: Job) -> Values:
@@ -23,6 +30,25 @@ def launch_slowness(job: Job) -> Values:
     stage = job.peers.stage
     is_healthy = slowness < SLOW_HOST_RATIO * group_min(stage, np.nan_to_num(slowness, nan=np.inf))[stage]
     return np.asarray(slowness / group_median(stage, np.where(is_healthy, slowness, np.nan))[stage])
+
+
+def extra_host_time(job: Job) -> Values:
+    """Per member: its host's time beyond that of its peers' hosts, stalls apart; NaN where launches are unknown."""
+    event, work, stage = job.launches.event, job.launches.work, job.peers.stage
+    member = job.timeline.member[event]
+    # Every host has its hiccups. Only what recurs at an op, and long pauses, count.
+    same_op = group_ids(member, job.peers.position[job.timeline.op[event]])
+    usual = group_median(same_op, np.where(work > 0, work, np.nan))[same_op]
+    is_pause = work - usual > min(_PAUSE_NS, _PAUSE_RATIO * job.duration)
+    steady = np.where(is_pause | (work == 0), work, usual)
+    own = np.where(np.bincount(member, minlength=len(stage)) > 1, group_sum(member, steady, len(stage)), np.nan)
+
+    def of_quicker_ranks(pool: Ids) -> Values:
+        quickest = group_min(pool, np.nan_to_num(own, nan=np.inf))[pool]
+        return group_median(pool, np.where(own < SLOW_HOST_RATIO * quickest, own, np.nan))[pool]
+
+    of_stage, of_job = of_quicker_ranks(stage), of_quicker_ranks(np.zeros_like(stage))
+    return own - np.where((np.bincount(stage)[stage] == 1) | (of_stage > _SLOW_STAGE_RATIO * of_job), of_job, of_stage)
 
 
 def idle_of_a_healthy_host(job: Job, is_slow: Flags) -> Values:
@@ -42,11 +68,10 @@ def idle_of_a_healthy_host(job: Job, is_slow: Flags) -> Values:
         return np.zeros(len(timeline))
     # Of an iteration's such segments, the one where they idle most is least shortened by an earlier wait.
     is_telling = both_starve & (usual_idle == group_max(job.cell, np.where(both_starve, usual_idle, 0))[job.cell])
-    slowness = length[is_telling].sum() / usual_length[is_telling].sum()
-    if slowness < SLOW_HOST_RATIO:
-        return np.zeros(len(timeline))
+    slowness = max(length[is_telling].sum() / usual_length[is_telling].sum(), 1)
     # The host goes on launching while the op before the segment runs.
     previous = np.roll(op, 1)
-    busy = timeline.compute + np.where(job.overlap.is_async[previous], 0, job.ops.duration[previous])
+    busy = timeline.compute + np.where(job.overlap.is_async[previous], 0, job.transfer[previous])
+    is_stall = idle > _STALL_FACTOR * np.median((busy + idle)[on_slow])
     healthy = np.maximum((busy + idle) / slowness - busy, 0)
-    return np.where(on_slow & ~is_telling, healthy, 0)
+    return np.where(on_slow & ~is_telling & ~is_stall, healthy, 0)

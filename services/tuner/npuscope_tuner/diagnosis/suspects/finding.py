@@ -1,9 +1,12 @@
 """The order in which suspects are looked for."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from npuscope.model.arrays import Flags, Values, group_max
 from npuscope.model.job import Job
+from npuscope.model.links import SlowLink
 from npuscope_tuner.diagnosis.evidence.device_speeds import measure_devices
 from npuscope_tuner.diagnosis.suspects.devices import device_suspects, healthy_compute
 from npuscope_tuner.diagnosis.suspects.experts import evenly_routed, expert_suspects, measure_experts
@@ -18,9 +21,9 @@ from npuscope_tuner.diagnosis.suspects.work import stage_suspects, uneven_work_s
 _EXPLAINED_RATIO = 0.1
 
 
-def find_suspects(job: Job, channels: Channels) -> list[Suspect]:
+def find_suspects(job: Job, slow_links: Sequence[SlowLink], channels: Channels) -> list[Suspect]:
     of_compute = _compute_suspects(job)
-    of_links = link_suspects(job) + unlogged_link_suspects(job, channels, _is_explained(job, of_compute))
+    of_links = link_suspects(job, slow_links) + unlogged_link_suspects(job, channels, _is_explained(job, of_compute))
     return with_unprofiled_suspects(job, of_compute + idle_suspects(job) + of_links)
 
 

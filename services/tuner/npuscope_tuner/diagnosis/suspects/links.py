@@ -8,7 +8,7 @@ import numpy as np
 
 from npuscope.model.arrays import Values, group_sum
 from npuscope.model.job import Job
-from npuscope.model.links import SlowLink, slow_links
+from npuscope.model.links import SlowLink
 from npuscope.model.replay.replayer import Saving
 from npuscope.model.topology.hosts import Host, host_of
 from npuscope.model.topology.peers import components
@@ -30,9 +30,8 @@ class _Fault:
     host: Host | None = None
 
 
-def link_suspects(job: Job) -> list[Suspect]:
+def link_suspects(job: Job, links: Sequence[SlowLink]) -> list[Suspect]:
     least_ns = LEAST_EXCESS_RATIO / 2 * job.duration
-    links = slow_links(job.run, job.steps, SPEED_RATIO)
     of_hosts, links = _by_host(job, links)
     faults = [fault for fault in (*of_hosts, *_by_rank(links)) if fault.links[0].excess_ns > least_ns]
     if len(faults) > _MOST_SUSPECTS:

@@ -31,6 +31,8 @@ class Suspect:
     evidence: Sequence[Sentence] = ()
     # Whether it is a fault of the hardware, to be reported even while it costs little.
     is_faulty: bool = False
+    # Whether everyday noise looks like it too, so that it must cost more to count.
+    is_like_noise: bool = False
 
 
 def most_saved_on_a_rank(job: Job, saving: Saving) -> float:

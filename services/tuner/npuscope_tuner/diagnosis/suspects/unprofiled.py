@@ -41,7 +41,10 @@ def with_unprofiled_suspects(job: Job, profiled: Sequence[Suspect]) -> list[Susp
         # Ranks that cannot be followed through all their groups may only be passing these ranks' delay on.
         is_relay = ~is_named[index] & (_delay_of_source(job) < _INHERITED_FACTOR * delay[blamed].max())
         suspect = _named(job, ranks[blamed].tolist(), blamed[index], evidence)
-        profiled = [*profiled, replace(suspect, saving=suspect.saving + _on_time(job, is_relay & ~is_inherited))]
+        profiled = [
+            *profiled,
+            replace(suspect, saving=suspect.saving + _on_time(job, is_relay & ~is_inherited), is_like_noise=True),
+        ]
         is_inherited |= is_relay
     unnamed = ~is_named[index] & ~is_inherited
     if unprofiled.own_delay[unnamed].sum() > LEAST_EXCESS_RATIO * job.duration:
@@ -96,6 +99,7 @@ def _unnamed(job: Job, rows: Flags) -> Suspect:
         sentence("unnamed_rank", observed_ns=observed),
         observed,
         evidence=[sentence("last_seen", ranks=last_seen)] if last_seen else [],
+        is_like_noise=True,
     )
 
 

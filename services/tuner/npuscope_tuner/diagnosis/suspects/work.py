@@ -55,6 +55,7 @@ def uneven_work_suspects(job: Job, speeds: DeviceSpeeds, experts: ExpertLoad, co
         expected,
         kernel_gaps(job, blamed, np.isin(job.peers.stage, job.peers.stage[blamed]) & ~blamed).largest,
         _work_evidence(speeds, blamed, is_steady),
+        is_like_noise=not is_steady,
     )
     return [suspect]
 
