@@ -40,7 +40,7 @@ _SLOW_LINKS = f"""{_SIZED}, spreads AS (
     JOIN usual USING (transport, op_type, size_class) GROUP BY ALL
 )
 SELECT * EXCLUDE (deviation_ratio, speed_ratio) FROM compared
-WHERE usual_duration_ns < least(speed_ratio, 1 - $deviations * deviation_ratio) * duration_ns
+WHERE usual_duration_ns < least(speed_ratio, greatest(1 - $deviations * deviation_ratio, $sure_ratio)) * duration_ns
 ORDER BY duration_ns - usual_duration_ns DESC, rank, peer_rank, group_key
 """
 _LONE_LINKS = f"""{_SIZED}, lone AS (
@@ -76,6 +76,8 @@ _LIMITS = {
     # The scatter is that of the faster half, as the slower one may be all faults.
     "least_like_count": 8,
     "deviations": 6,
+    # Below this share of the usual speed, a link is slow however the others scatter.
+    "sure_ratio": 0.55,
     "slow_median_ratio": 0.7,
     # Messages below this size, as in decoding, take such uneven times that a slow link must be far slower.
     "small_bytes": 256 * 1024,

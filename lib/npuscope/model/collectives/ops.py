@@ -251,10 +251,11 @@ def _groups(run: RunData, key: Ids, keys: Sequence[str]) -> tuple[Ids, list[Grou
 
 
 def _without_slight_overlaps(member: Ids, start: Values, duration: Values) -> Values:
-    """Else the next op would seem to be issued during this one, and so not to depend on it."""
-    until_next = np.where(np.diff(member, append=-1) == 0, np.diff(start, append=0), np.inf)
-    is_slight = duration - until_next < np.minimum(_STAMP_ERROR_NS, until_next)
-    return np.where(is_slight, np.minimum(duration, until_next), duration)
+    """Ends an op where another starts just before its end. Else that one would seem not to have waited for it."""
+    apart = member * ((start + duration).max() + 1)
+    last_to_start = np.searchsorted(start + apart, start + duration + apart, side="right") - 1
+    until_then = start[last_to_start] - start
+    return np.where(duration - until_then < np.minimum(_STAMP_ERROR_NS, until_then), until_then, duration)
 
 
 def _global_peers(groups: Sequence[Group], group: Ids, rank: Ids, local_peer: Ids) -> Ids:

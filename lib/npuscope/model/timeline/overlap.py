@@ -18,6 +18,7 @@ _QUEUED_GAP_NS = 100_000
 # Less compute beside an op than both of these is only imprecise time stamps.
 _OVERLAP_NS = 10_000
 _OVERLAP_RATIO = 0.01
+_PREFETCHED_SHARE = 0.4
 # A gap was a wait if this many times more of it lies before the op's end than after. A long one needs only more.
 _PROMPT_FACTOR = 4
 _LONG_WAIT_NS = 1_000_000
@@ -73,7 +74,11 @@ def _on_one_axis(member: Ids, time: Values, span: float) -> Times:
 def _is_async(ops: Ops, peers: Peers) -> Flags:
     beside_compute = group_mean(peers.position, ops.compute.during)
     shortest = group_min(peers.position, ops.duration)
-    return np.asarray(beside_compute > np.maximum(_OVERLAP_NS, _OVERLAP_RATIO * shortest))[peers.position]
+    is_async = np.asarray(beside_compute > np.maximum(_OVERLAP_NS, _OVERLAP_RATIO * shortest))[peers.position]
+    # A straggler can leave some of FSDP's ops without compute beside them on any rank. Its prefetching gives them away.
+    gathers = ops.has_type("allGather") & np.array([group.role != "tp" for group in ops.groups])[ops.group]
+    prefetches = group_mean(ops.group, np.where(gathers, is_async, np.nan)) > _PREFETCHED_SHARE
+    return is_async | (prefetches[ops.group] & ops.has_type("allGather", "reduceScatter"))
 
 
 def _awaited_ops(ops: Ops, is_async: Flags, blocking: Intervals, ends: Times) -> tuple[Ids, Times]:

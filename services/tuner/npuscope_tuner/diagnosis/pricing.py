@@ -11,7 +11,7 @@ from npuscope.model.replay.balance import even_out_stages, even_out_work, stage_
 from npuscope.model.replay.replayer import Replayer, Saving
 from npuscope.model.topology.hosts import runs_on_cpus
 from npuscope.v1.diagnosis_pb2 import Replay
-from npuscope_tuner.diagnosis.suspects.idle import usual_idle
+from npuscope_tuner.diagnosis.evidence.idle_time import usual_idle
 from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, Suspect, most_saved_on_a_rank
 
 # A cause must cost this share of the job without any suspect, and this share of the job as it ran.

@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from npuscope.model.arrays import Flags, Ids, Values, group_ids, group_max, group_median, group_min, group_sum, ratio
+from npuscope.model.arrays import (
+    Flags,
+    Ids,
+    Values,
+    group_ids,
+    group_max,
+    group_median,
+    group_min,
+    group_sum,
+    ratio,
+    robust_sigma,
+)
 from npuscope.model.job import Job
 from npuscope.model.timeline.events import ISSUE
 
@@ -10,9 +21,10 @@ from npuscope.model.timeline.events import ISSUE
 SLOW_HOST_RATIO = 1.15
 # A device that idles for this share of a segment was waiting for its host's launches.
 _STARVED_RATIO = 0.3
-# A delay is a pause, not a hiccup, past either of this time and this share of the job.
-_PAUSE_NS = 1_000_000
-_PAUSE_RATIO = 0.025
+# A delay is a pause, not a hiccup, if it is this long, or if it recurs at an op and is this share of the job.
+_PAUSE_NS = 2_000_000
+_DELAY_RATIO = 0.02
+_OUTLIER_SIGMAS = 3
 # A stage's program does not explain more host time than this multiple of the other stages'.
 _SLOW_STAGE_RATIO = 1.3
 # A gap of this many times a rank's usual segment is a stall, not slow launching.
@@ -39,7 +51,8 @@ def extra_host_time(job: Job) -> Values:
     # Every host has its hiccups. Only what recurs at an op, and long pauses, count.
     same_op = group_ids(member, job.peers.position[job.timeline.op[event]])
     usual = group_median(same_op, np.where(work > 0, work, np.nan))[same_op]
-    is_pause = work - usual > min(_PAUSE_NS, _PAUSE_RATIO * job.duration)
+    is_delay = work - usual > min(_PAUSE_NS, _DELAY_RATIO * job.duration)
+    is_pause = (work - usual > _PAUSE_NS) | (is_delay & (group_sum(same_op, is_delay)[same_op] > 1))
     steady = np.where(is_pause | (work == 0), work, usual)
     own = np.where(np.bincount(member, minlength=len(stage)) > 1, group_sum(member, steady, len(stage)), np.nan)
 
@@ -48,7 +61,10 @@ def extra_host_time(job: Job) -> Values:
         return group_median(pool, np.where(own < SLOW_HOST_RATIO * quickest, own, np.nan))[pool]
 
     of_stage, of_job = of_quicker_ranks(stage), of_quicker_ranks(np.zeros_like(stage))
-    return own - np.where((np.bincount(stage)[stage] == 1) | (of_stage > _SLOW_STAGE_RATIO * of_job), of_job, of_stage)
+    is_by_job = (np.bincount(stage)[stage] == 1) | (of_stage > _SLOW_STAGE_RATIO * of_job)
+    usual_total = np.where(is_by_job, of_job, of_stage)
+    scatter = robust_sigma((own - usual_total)[own < SLOW_HOST_RATIO * usual_total])
+    return np.where(own - usual_total < _OUTLIER_SIGMAS * scatter, 0, own - usual_total)
 
 
 def idle_of_a_healthy_host(job: Job, is_slow: Flags) -> Values:

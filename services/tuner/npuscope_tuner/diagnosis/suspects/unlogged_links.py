@@ -117,6 +117,6 @@ def _suspect(job: Job, ranks: list[int], saving: Values, *, are_ends: bool) -> S
 
 
 def could_hide_a_slow_link(job: Job, channels: Channels) -> bool:
-    """Whether some rank waits long for transfers that were neither recorded nor have a like channel to compare with."""
-    is_unchecked = channels.is_unlogged & np.isnan(channels.usual_transfer) & job.overlap.is_joined
+    """Whether some rank waits long for transfers that were not recorded. One fault can stretch all of those alike."""
+    is_unchecked = channels.is_unlogged & job.overlap.is_joined
     return bool(group_sum(job.ops.member, job.transfer * is_unchecked).max() > _COSTLY_RATIO * job.duration)
