@@ -84,3 +84,19 @@ def test_a_stall_in_a_step_that_its_rank_lacks_gets_no_all_clear(with_short_rank
     summary = diagnose(with_short_rank(job, 3, replace(FLAT, steps=kept))).summary
     assert summary.startswith("No cause was found")
     assert said in summary
+
+
+def test_a_healthy_host_that_was_not_captured_does_not_come_before_the_culprit(run_of):
+    fault = Fault(FaultKind.SLOW_COMPUTE, (21,))
+    job = replace(PIPELINE, dp=4, tp=4, faults=(fault,), uncaptured=tuple(range(8, 16)))
+    score = score_run(job, run_of(job))
+    assert score.found == [("SLOW_COMPUTE", [21])]
+    assert score.price_errors["SLOW_COMPUTE"] < 0.25
+
+
+@pytest.mark.parametrize(("culprit", "named"), [(8, [8]), (9, [9]), (13, [])])
+def test_with_one_rank_per_host_only_a_culprit_is_named(run_of, culprit, named):
+    """Rank 13's group of four has no captured rank, so its healthy member 12 looks as late as it does."""
+    uncaptured = tuple(rank for rank in range(32) if rank % 8)
+    job = replace(PIPELINE, dp=4, tp=4, faults=(Fault(FaultKind.SLOW_COMPUTE, (culprit,)),), uncaptured=uncaptured)
+    assert [list(cause.ranks) for cause in diagnose(run_of(job)).causes] == [named]

@@ -125,3 +125,55 @@ def test_a_wait_is_no_host_stall_when_its_op_ends_just_after_the_next_begins(sto
 
     diagnosis = diagnose(plant(store, {rank: capture(rank) for rank in range(3)}))
     assert causes(diagnosis) == [(api.CAUSE_KIND_SLOW_COMPUTE, [1], 50)]
+
+
+@pytest.mark.parametrize(("slow_ops", "kinds"), [({5}, []), (range(12), [api.CAUSE_KIND_SLOW_LINK])])
+def test_one_slow_transfer_is_no_slow_link(store, slow_ops, kinds):
+    ranks, size = [0, 1, 2, 3], 20_000_000
+    lengths_ms = [1 + (24 / len(slow_ops) if n in slow_ops else 0) for n in range(12)]
+    starts_ms = [2 * (n + 1) + sum(lengths_ms[:n]) for n in range(12)]
+
+    def capture(rank):
+        transit_ns = [round((length if rank == 0 else 1) * MS) for length in lengths_ms]
+        names = [f"hcom_allReduce__1_{n}_1" for n in range(12)]
+        ops = [
+            span(at, at + ms, name=name, group_key="1")
+            for name, at, ms in zip(names, starts_ms, lengths_ms, strict=True)
+        ]
+        packets = {"transport": "RDMA", "packet_bytes": size, "packet_count": 1}
+        link = {
+            "group_key": "1",
+            "op_type": "allreduce",
+            "transport": "RDMA",
+            "local_rank": rank,
+            "peer": (rank + 1) % 4,
+        }
+        return {
+            "kernels": [span(at - 2, at, name="MatMul") for at in starts_ms],
+            "comm_ops": ops,
+            "comm_sizes": [
+                packets | {"op_name": name, "duration_ns": ns} for name, ns in zip(names, transit_ns, strict=True)
+            ],
+            "links": [link | {"size_bytes": 12 * size, "duration_ns": sum(transit_ns)}],
+            "groups": [group("1", ranks, rank, "dp")],
+        }
+
+    diagnosis = diagnose(plant(store, {rank: capture(rank) for rank in ranks}))
+    assert [cause.kind for cause in diagnosis.causes] == kinds
+    assert ("A single transfer" in diagnosis.summary) == (not kinds)
+
+
+@pytest.mark.parametrize("overlap_ms", [0, 0.002])
+@pytest.mark.parametrize("following", ["kernel", "op"])
+def test_a_wait_for_an_overlapped_op_is_no_host_stall_when_what_follows_is_stamped_early(store, following, overlap_ms):
+    def capture(rank):
+        last_gradient, resumed = 150 if rank == 1 else 100, 160 - overlap_ms
+        ops = [span(last_gradient - 20, 160, name="hcom_allReduce__1_0_1", group_key="1")]
+        ops += [span(last_gradient - 10, last_gradient - 9, name="hcom_allReduce__3_0_1", group_key=f"3{rank}")]
+        ops += [span(resumed if following == "op" else 165, 170, name="hcom_allReduce__2_0_1", group_key="2")]
+        kernels = [span(0, last_gradient, name="MatMul")] + [span(resumed, 165, name="Add")] * (following == "kernel")
+        groups = [group(key, [0, 1, 2], rank, role) for key, role in (("1", "dp"), ("2", "default_group"))]
+        return {"kernels": kernels, "comm_ops": ops, "groups": groups}
+
+    diagnosis = diagnose(plant(store, {rank: capture(rank) for rank in range(3)}))
+    assert [(cause.kind, cause.ranks) for cause in diagnosis.causes] == [(api.CAUSE_KIND_SLOW_COMPUTE, [1])]

@@ -3,11 +3,9 @@
 import numpy as np
 
 from npuscope.model.arrays import (
-    Flags,
     Ids,
     Values,
     group_ids,
-    group_max,
     group_median,
     group_min,
     group_sum,
@@ -15,20 +13,15 @@ from npuscope.model.arrays import (
     robust_sigma,
 )
 from npuscope.model.job import Job
-from npuscope.model.timeline.events import ISSUE
 
 # A host whose launches take this many times longer than its peers' is slow.
 SLOW_HOST_RATIO = 1.15
-# A device that idles for this share of a segment was waiting for its host's launches.
-_STARVED_RATIO = 0.3
 # A delay is a pause, not a hiccup, if it is this long, or if it recurs at an op and is this share of the job.
-_PAUSE_NS = 2_000_000
+PAUSE_NS = 2_000_000
 _DELAY_RATIO = 0.02
 _OUTLIER_SIGMAS = 3
 # A stage's program does not explain more host time than this multiple of the other stages'.
 _SLOW_STAGE_RATIO = 1.3
-# A gap of this many times a rank's usual segment is a stall, not slow launching.
-_STALL_FACTOR = 3
 
 
 def launch_slowness(job: Job) -> Values:
@@ -51,8 +44,8 @@ def extra_host_time(job: Job) -> Values:
     # Every host has its hiccups. Only what recurs at an op, and long pauses, count.
     same_op = group_ids(member, job.peers.position[job.timeline.op[event]])
     usual = group_median(same_op, np.where(work > 0, work, np.nan))[same_op]
-    is_delay = work - usual > min(_PAUSE_NS, _DELAY_RATIO * job.duration)
-    is_pause = (work - usual > _PAUSE_NS) | (is_delay & (group_sum(same_op, is_delay)[same_op] > 1))
+    is_delay = work - usual > min(PAUSE_NS, _DELAY_RATIO * job.duration)
+    is_pause = (work - usual > PAUSE_NS) | (is_delay & (group_sum(same_op, is_delay)[same_op] > 1))
     steady = np.where(is_pause | (work == 0), work, usual)
     own = np.where(np.bincount(member, minlength=len(stage)) > 1, group_sum(member, steady, len(stage)), np.nan)
 
@@ -65,29 +58,3 @@ def extra_host_time(job: Job) -> Values:
     usual_total = np.where(is_by_job, of_job, of_stage)
     scatter = robust_sigma((own - usual_total)[own < SLOW_HOST_RATIO * usual_total])
     return np.where(own - usual_total < _OUTLIER_SIGMAS * scatter, 0, own - usual_total)
-
-
-def idle_of_a_healthy_host(job: Job, is_slow: Flags) -> Values:
-    """Per event: the idle time that a slow host would leave if it were mended. For captures without launches.
-
-    The ranks that wait for a slow host show no idle time, as their own hosts get ahead meanwhile. They do idle just
-    after a synchronization, so those segments tell how many times slower the slow host is.
-    """
-    timeline, op = job.timeline, job.timeline.op
-    on_slow = is_slow[timeline.member] & (timeline.event_type == ISSUE)
-    on_healthy = ~is_slow[timeline.member] & (timeline.event_type == ISSUE)
-    same = group_ids(job.peers.position[op], job.peers.iteration[op])
-    length, idle = timeline.compute + timeline.other_idle, timeline.other_idle
-    usual_length, usual_idle = (group_median(same, np.where(on_healthy, each, np.nan))[same] for each in (length, idle))
-    both_starve = on_slow & (usual_idle > _STARVED_RATIO * usual_length)
-    if not both_starve.any():
-        return np.zeros(len(timeline))
-    # Of an iteration's such segments, the one where they idle most is least shortened by an earlier wait.
-    is_telling = both_starve & (usual_idle == group_max(job.cell, np.where(both_starve, usual_idle, 0))[job.cell])
-    slowness = max(length[is_telling].sum() / usual_length[is_telling].sum(), 1)
-    # The host goes on launching while the op before the segment runs.
-    previous = np.roll(op, 1)
-    busy = timeline.compute + np.where(job.overlap.is_async[previous], 0, job.transfer[previous])
-    is_stall = idle > _STALL_FACTOR * np.median((busy + idle)[on_slow])
-    healthy = np.maximum((busy + idle) / slowness - busy, 0)
-    return np.where(on_slow & ~is_telling & ~is_stall, healthy, 0)

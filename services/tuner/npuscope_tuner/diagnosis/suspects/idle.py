@@ -16,9 +16,9 @@ from npuscope.v1 import diagnosis_pb2 as api
 from npuscope_tuner.diagnosis.evidence.host_speeds import (
     SLOW_HOST_RATIO,
     extra_host_time,
-    idle_of_a_healthy_host,
     launch_slowness,
 )
+from npuscope_tuner.diagnosis.evidence.hosts_unrecorded import idle_of_a_healthy_host, likely_extra_host_time
 from npuscope_tuner.diagnosis.evidence.idle_time import (
     IdleExcess,
     excess_by_segment,
@@ -40,7 +40,8 @@ def idle_suspects(job: Job) -> list[Suspect]:
     other = _other_idle(job)
     # A rank whose host does no more than its peers' is not at fault for its idle time: where all hosts can barely keep
     # up, that goes to whichever is behind. If a stall put it behind, it is the stall's.
-    extra, stalled = extra_host_time(job), {name: extra_stall_time(job, name, other) for name in STALL_KINDS}
+    extra = extra_host_time(job) if len(job.launches.event) else likely_extra_host_time(job)
+    stalled = {name: extra_stall_time(job, name, other) for name in STALL_KINDS}
     is_excused = (extra < _LEAST_HOST_RATIO * job.duration) | (sum(stalled.values()) > np.fmin(extra, other.lost) / 2)
     after_stalls = replace(other, lost=np.where(is_excused, other.lost, 0))
     found = (stall_suspect(job, name, after_stalls, stalled[name]) for name in STALL_KINDS)
@@ -75,7 +76,7 @@ def _host_suspect(job: Job, excess: IdleExcess) -> Suspect | None:
     if is_slow_cpu:
         evidence.append(sentence("slow_launches", slowness=np.nanmax(slowness[blamed])))
     if not len(job.launches.event):
-        saving = np.minimum(saving, timeline.other_idle - idle_of_a_healthy_host(job, blamed))
+        saving = np.minimum(saving, timeline.other_idle - idle_of_a_healthy_host(job))
     is_finish = timeline.event_type == FINISH
     tail = timeline.other_idle[is_finish]
     usual_tail = group_median(job.peers.stage, np.where(blamed, np.nan, tail))[job.peers.stage]

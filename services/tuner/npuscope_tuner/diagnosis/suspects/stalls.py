@@ -10,6 +10,8 @@ from npuscope.model.arrays import (
     group_ids,
     group_median,
     group_min,
+    group_sum,
+    ratio,
 )
 from npuscope.model.job import Job
 from npuscope.v1 import diagnosis_pb2 as api
@@ -52,7 +54,12 @@ def stall_suspect(job: Job, name: str, after_stalls: IdleExcess, stalled: Values
     if not (blamed := worst_ranks(job, replace(excess, lost=excess.lost + lost_later + lost_at_first))).any():
         return None
     saving = excess_by_segment(job, idle, excess, blamed)
-    saving += excess_by_segment(job, job.timeline.other_idle, after_stalls, blamed & (lost_later > 0))
+    later = excess_by_segment(job, job.timeline.other_idle, after_stalls, blamed & (lost_later > 0))
+    if not len(job.launches.event):
+        # The replay cannot follow the hosts, so the stall's own length must limit what it is blamed for.
+        hidden = np.maximum(stalled - group_sum(job.timeline.member, saving), 0)
+        later *= np.minimum(ratio(hidden, group_sum(job.timeline.member, later)), 1)[job.timeline.member]
+    saving += later
     excess = replace(excess, idle=np.column_stack([excess.idle[:, 0] + lost_at_first, excess.idle[:, 1:]]))
     suspect = idle_suspect(job, STALL_KINDS[name], name, excess, blamed, saving)
     worst = job.run.rows(_WORST_STALL, {"kind": name, "ranks": suspect.ranks, "steps": list(job.steps)})
