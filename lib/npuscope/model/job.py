@@ -145,7 +145,7 @@ def model_job(run: RunData, steps: Sequence[int]) -> Job | None:
         ops = replace(ops.only(inside), step=np.zeros(inside.sum(), np.int64))
         instances = find_instances(ops)
     peers = find_peers(run, ops, has_steps=has_steps)
-    overlap = find_overlap(ops, peers)
+    overlap = find_overlap(ops, instances, peers)
     timeline, barriers = find_barriers(build_timeline(ops, overlap), overlap, instances, peers)
     return Job(
         run=run,

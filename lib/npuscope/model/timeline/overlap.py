@@ -10,6 +10,7 @@ import numpy as np
 
 from npuscope.intervals import Intervals, Times
 from npuscope.model.arrays import Flags, Ids, Values, group_mean, group_min, previous_rows
+from npuscope.model.collectives.instances import Instances
 from npuscope.model.collectives.ops import Ops
 from npuscope.model.topology.peers import Peers
 
@@ -22,6 +23,7 @@ _PREFETCHED_SHARE = 0.4
 # A gap was a wait if this many times more of it lies before the op's end than after. A long one needs only more.
 _PROMPT_FACTOR = 4
 _LONG_WAIT_NS = 1_000_000
+_HELD_UP_RATIO = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Overlap:
         return self._waits.covered_until(_on_one_axis(member, time, self._span)).astype(np.float64)
 
 
-def find_overlap(ops: Ops, peers: Peers) -> Overlap:
+def find_overlap(ops: Ops, instances: Instances, peers: Peers) -> Overlap:
     is_async = _is_async(ops, peers)
     previous = previous_rows(ops.stream)
     gap = ops.start - ops.end[previous]
@@ -61,9 +63,20 @@ def find_overlap(ops: Ops, peers: Peers) -> Overlap:
         awaited, stood_still = _awaited_ops(ops, is_async, waits, ends)
         waits |= Intervals.union_of(ends[awaited] - stood_still, ends[awaited]) & Intervals.union_of(starts, ends)
         # Among the many gaps that a slow host leaves, one may close just after an op's end by chance.
-        other_gaps = (ops.duration - ops.compute.during - waits.covered(starts, ends))[awaited]
-        is_joined[awaited[stood_still > np.minimum(other_gaps, _LONG_WAIT_NS)]] = True
+        other_gaps = ops.duration - ops.compute.during - waits.covered(starts, ends)
+        is_joined[awaited[stood_still > np.minimum(other_gaps[awaited], _LONG_WAIT_NS)]] = True
+        held_up = np.flatnonzero(is_async & _is_held_up(ops, instances, other_gaps))
+        waits |= Intervals.union_of(starts[held_up], ends[held_up])
+        is_joined[held_up] = True
     return Overlap(previous, is_async, is_async & follows_at_once, is_followed, is_joined, waits, span)
+
+
+def _is_held_up(ops: Ops, instances: Instances, other_gaps: Values) -> Flags:
+    """Per op: whether its rank mostly stood still while the op waited for a late member, however the gap closed."""
+    waited = instances.last_start[instances.instance] - instances.start
+    stood_still = other_gaps - ops.dataloader.during - ops.gc.during
+    least = np.maximum(_HELD_UP_RATIO * ops.duration, _LONG_WAIT_NS)
+    return np.asarray(~ops.is_p2p & (np.minimum(waited, stood_still) > least))
 
 
 def _on_one_axis(member: Ids, time: Values, span: float) -> Times:

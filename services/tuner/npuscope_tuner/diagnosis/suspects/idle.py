@@ -1,6 +1,7 @@
 """Ranks whose device idles longer than their peers': for a stall with a name, or else for the host."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -30,7 +31,7 @@ from npuscope_tuner.diagnosis.evidence.idle_time import (
 )
 from npuscope_tuner.diagnosis.prose import Sentence, sentence
 from npuscope_tuner.diagnosis.suspects.stalls import STALL_KINDS, extra_stall_time, stall_suspect
-from npuscope_tuner.diagnosis.suspects.suspect import Suspect
+from npuscope_tuner.diagnosis.suspects.suspect import Suspect, most_saved_on_a_rank
 
 # The least extra time on its host, as a share of the job, for which a rank is named.
 _LEAST_HOST_RATIO = 0.035
@@ -49,7 +50,11 @@ def idle_suspects(job: Job) -> list[Suspect]:
     if not (host := _host_suspect(job, replace(other, lost=np.where(is_excused, 0, other.lost)))):
         return stalls
     # A slow CPU fetches data and collects garbage slowly too.
-    same_fault = [each for each in stalls if set(each.ranks) <= set(host.ranks)]
+    of_host = most_saved_on_a_rank(job, host.saving)
+    is_part = [
+        set(each.ranks) <= set(host.ranks) and most_saved_on_a_rank(job, each.saving) < of_host for each in stalls
+    ]
+    same_fault = list(compress(stalls, is_part))
     host = replace(host, saving=sum((each.saving for each in same_fault), host.saving))
     return [*(each for each in stalls if each not in same_fault), host]
 
