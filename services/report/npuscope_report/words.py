@@ -1,37 +1,36 @@
 """The report's own prose, in the reader's language. Causes and findings bring theirs."""
 
-import tomllib
 from collections.abc import Iterable
-from importlib.resources import files
+from pathlib import Path
 
+from npuscope.translation import Catalog, language_code, say_all, say_range, say_ranks
 from npuscope.v1.diagnosis_pb2 import Cause, CauseKind
-from npuscope.v1.run_pb2 import LANGUAGE_EN, LANGUAGE_ZH, Language
-from npuscope.wording import milliseconds, name_ranks, rank_list
+from npuscope.v1.run_pb2 import LANGUAGE_EN, Language
+
+_CATALOG = Catalog(Path(__file__).with_suffix(".toml"))
 
 
 class Words:
     def __init__(self, language: Language.ValueType = LANGUAGE_EN) -> None:
         self.language = language
-        self.lang = "zh" if language == LANGUAGE_ZH else "en"
-        self._phrases = tomllib.loads(files(__package__).joinpath("words.toml").read_text(encoding="utf-8"))
+        self.lang = language_code(language)
 
     def __call__(self, key: str, **values: object) -> str:
-        return str(self._phrases[key][self.lang]).format(**values)
+        return _CATALOG(key, **values).say(self.language)
 
     def count(self, key: str, count: int, **values: object) -> str:
         """A phrase that has another form, `<key>_one`, for a count of 1."""
-        return self(f"{key}_one" if count == 1 and f"{key}_one" in self._phrases else key, count=f"{count:,}", **values)
+        return self(key, count=f"{count:,}", **values)
 
     def cause_title(self, cause: Cause) -> str:
         key = CauseKind.Name(cause.kind).lower() if cause.kind in CauseKind.values() else "cause_kind_unspecified"
         return self(key) + (self("on_ranks", ranks=self.ranks(cause.ranks)) if cause.ranks else "")
 
     def ranks(self, ranks: Iterable[int]) -> str:
-        return f"rank {rank_list(ranks)}" if self.lang == "zh" else name_ranks(ranks)
+        return say_ranks(ranks, self.language)
 
     def range(self, least_ns: float, most_ns: float) -> str:
-        least, most = milliseconds(least_ns), milliseconds(most_ns)
-        return most if least == most else self("range", least=least.removesuffix(" ms"), most=most)
+        return say_range(least_ns, most_ns, self.language)
 
     def sentences(self, sentences: Iterable[str]) -> str:
-        return self("sentence_gap").join(filter(None, sentences))
+        return say_all(sentences, self.language)

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from npuscope.errors import InvalidInputError
 from npuscope.plugins import declared_in
+from npuscope.translation import read_catalog
 from npuscope_advisor import rules
 from npuscope_advisor.framework.rule import Need, Rule
-from npuscope_advisor.framework.texts import RuleText, phrases, read_yaml
+from npuscope_advisor.framework.texts import RuleText, phrases
 
 ENTRY_POINT_GROUP = "npuscope.rules"
 _PLUGIN_TOPIC = "plugins"
@@ -89,7 +90,7 @@ def catalog() -> Catalog:
 
 def _load(rule: Rule, *, is_plugin: bool) -> Entry:
     path = Path(inspect.getfile(rule.check))
-    content = read_yaml(path.with_suffix(".yaml"))
+    content = read_catalog(path.with_suffix(".yaml"))
     entry = Entry(
         name=path.stem.replace("_", "-"),
         topic=_PLUGIN_TOPIC if is_plugin else path.parent.name,
