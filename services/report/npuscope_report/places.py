@@ -25,10 +25,9 @@ def _name_place(locations: Sequence[Location], words: Words, with_ranks: bool) -
     """The locations share a host, or have none."""
     first = locations[0]
     devices = {each.device for each in locations if each.HasField("device")}
-    if not (first.host or devices):
+    host = words("host_on_node", host=first.host, node=first.node) if first.node else first.host
+    if not devices and not host:
         return ""
-    host = (
-        words("host_on_node", host=first.host, node=first.node) if first.node else first.host or words("host_unknown")
-    )
-    place = words.count("host_devices", len(devices), host=host, devices=rank_list(devices)) if devices else host
+    phrase = "host_devices" if host else "devices_alone"
+    place = words.count(phrase, len(devices), host=host, devices=rank_list(devices)) if devices else host
     return place + (words("on_ranks", ranks=words.ranks(each.rank for each in locations)) if with_ranks else "")

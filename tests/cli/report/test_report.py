@@ -143,3 +143,11 @@ def test_a_cause_on_many_hosts_names_the_first_and_counts_the_rest(printed):
     assert "Where: pod0 (node n0), devices 0, 5 (ranks 0 and 5); pod1 (node n1), device 0 (rank 8); " in printed(report)
     assert "; 2 more hosts.\n" in printed(report)
     assert "pod4 (node n4), device 0 (rank 32).\n" in printed(report, full=True)
+
+
+def test_ranks_without_a_known_host_are_not_said_to_share_one(printed):
+    report = cluster_report(16, 1, slow_rank=5)
+    for rank in (5, 14):
+        report.causes[0].locations.add(rank=rank, device=rank % 8, device_may_be_renumbered=True)
+
+    assert "Where: devices 5, 6 (host unknown). Device numbers are the job's own" in printed(report)
