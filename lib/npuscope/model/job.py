@@ -11,6 +11,7 @@ from npuscope.model.collectives.fused import assign_fused_groups
 from npuscope.model.collectives.instances import Instances, find_instances
 from npuscope.model.collectives.ops import Members, Ops, load_ops
 from npuscope.model.collectives.window import in_common_window, steps_agree
+from npuscope.model.steps.selection import shared_steps
 from npuscope.model.timeline.barriers import Barriers, find_barriers
 from npuscope.model.timeline.events import FINISH, Timeline, build_timeline
 from npuscope.model.timeline.launches import Launches, find_launches
@@ -69,6 +70,11 @@ class Job:
     def transfer(self) -> Values:
         """Per op: the part of it after the last member arrived."""
         return self.ops.duration - self.wait
+
+    @property
+    def compares_ranks(self) -> bool:
+        """Whether some instance shows the arrival of two ranks."""
+        return bool(self.instances.size.max() > 1 or self.unprofiled.own_delay.any())
 
     @cached_property
     def unpaired_ratio(self) -> float:
@@ -134,8 +140,13 @@ def _pooled_cells(grid: Values, pool: Ids) -> Ids:
     return pool[:, None] * grid.shape[1] + np.arange(grid.shape[1])
 
 
-def model_job(run: RunData, steps: Sequence[int]) -> Job | None:
-    """None without communication ops."""
+def job_of(run: RunData) -> Job | None:
+    """The model of the steps that the ranks share, built once for a revision. None without communication ops."""
+    return run.derived(_model_job)
+
+
+def _model_job(run: RunData) -> Job | None:
+    steps = shared_steps(run)
     if not (captured := load_ops(run, steps)):
         return None
     ops = captured = assign_fused_groups(run, captured)

@@ -1,10 +1,17 @@
 """Finds links that are slower than peer links: those of one transport that carry like messages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
+import numpy as np
+import pyarrow as pa
+
+from npuscope.model.steps.selection import shared_steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
+
+# A link is slow below this share of its peer links' speed. Only the replay says whether that matters.
+SLOW_SPEED_RATIO = 0.88
 
 _SIZED = """
 WITH op_counts AS (
@@ -23,7 +30,7 @@ WITH op_counts AS (
 )
 """
 # The median is the norm, unless the quickest fifth, and at least two, are far above it.
-_SLOW_LINKS = f"""{_SIZED}, spreads AS (
+_COMPARED_LINKS = f"""{_SIZED}, spreads AS (
     SELECT transport, op_type, size_class, -quantile_disc(-speed, 0.5) AS median_speed,
         least(quantile_disc(speed, 0.8), max(speed, 2)[2]) AS quick_speed, quantile_cont(speed, [0.75, 0.9]) AS above
     FROM sized GROUP BY ALL HAVING count(DISTINCT (rank, peer_rank)) > 1
@@ -39,9 +46,10 @@ _SLOW_LINKS = f"""{_SIZED}, spreads AS (
     FROM (SELECT *, count(*) OVER (PARTITION BY transport, op_type, size_class) AS like_count FROM sized)
     JOIN usual USING (transport, op_type, size_class) GROUP BY ALL
 )
-SELECT * EXCLUDE (deviation_ratio, speed_ratio) FROM compared
-WHERE usual_duration_ns < least(speed_ratio, greatest(1 - $deviations * deviation_ratio, $sure_ratio)) * duration_ns
-ORDER BY duration_ns - usual_duration_ns DESC, rank, peer_rank, group_key
+SELECT * EXCLUDE (deviation_ratio, speed_ratio),
+    usual_duration_ns < least(speed_ratio, greatest(1 - $deviations * deviation_ratio, $sure_ratio)) * duration_ns
+        AS is_below_peers
+FROM compared ORDER BY duration_ns - usual_duration_ns DESC, rank, peer_rank, group_key
 """
 _LONE_LINKS = f"""{_SIZED}, lone AS (
     SELECT * FROM sized QUALIFY count(DISTINCT (least(rank, peer_rank), greatest(rank, peer_rank)))
@@ -72,6 +80,7 @@ _ONE_OP_RATIO = 0.6
 _SIZES = {"least_bytes": 4 * 1024, "saturating_bytes": 16 * 1024 * 1024}
 _LIMITS = {
     **_SIZES,
+    "speed_ratio": SLOW_SPEED_RATIO,
     # Where there are enough peer links to know their scatter, a slow one must stand this many deviations out.
     # The scatter is that of the faster half, as the slower one may be all faults.
     "least_like_count": 8,
@@ -119,27 +128,43 @@ class SlowLink:
         return self.size_bytes / self.usual_duration_ns
 
 
-def slow_links(run: RunData, steps: Sequence[int], speed_ratio: float) -> list[SlowLink]:
-    """The links below `speed_ratio` of their peer links' usual speed, the one that loses most time first."""
-    return compare_links(run, steps, speed_ratio)[0]
+def link_speeds(run: RunData) -> pa.Table:
+    """The view `link_speeds`, the link that loses most time first. Get it through `run.derived`."""
+    steps = shared_steps(run)
+    links = run.query(_COMPARED_LINKS, {"steps": steps, **_LIMITS})
+    is_below = np.asarray(links["is_below_peers"].fill_null(False), bool)
+    is_stalled = np.zeros(len(links), bool)
+    if below := _as_links(links.filter(is_below)):
+        parameters = {"steps": steps, "ranks": sorted({link.rank for link in below}), "least_op_count": _LEAST_OP_COUNT}
+        rows = run.rows(_WORST_OPS, parameters | {"least_bytes": _SIZES["least_bytes"]})
+        worst_ns = {(row.rank, row.group_key, row.transport): row.excess_ns for row in rows}
+        is_stalled[is_below] = [
+            worst_ns.get((link.rank, link.group_key, link.transport), 0) > _ONE_OP_RATIO * link.excess_ns
+            for link in below
+        ]
+    links = links.drop_columns("is_below_peers").append_column("is_slow", pa.array(is_below & ~is_stalled))
+    return links.append_column("is_stalled", pa.array(is_stalled))
 
 
-def compare_links(run: RunData, steps: Sequence[int], speed_ratio: float) -> tuple[list[SlowLink], list[SlowLink]]:
-    """The links that are slow throughout, and those that only seem so because one transfer stalled."""
+def slow_links(run: RunData) -> list[SlowLink]:
+    """The links that are slow throughout, the one that loses most time first."""
+    return _links_where(run, "is_slow")
+
+
+def stalled_links(run: RunData) -> list[SlowLink]:
+    """The links that only seem slow because one transfer stalled."""
+    return _links_where(run, "is_stalled")
+
+
+def _links_where(run: RunData, column: str) -> list[SlowLink]:
     if not run.ranks_with(LINKS):
-        return [], []
-    parameters = {"steps": list(steps), "speed_ratio": speed_ratio, **_LIMITS}
-    if not (links := [SlowLink(*row) for row in run.rows(_SLOW_LINKS, parameters)]):
-        return [], []
-    parameters = {"steps": list(steps), "ranks": sorted({link.rank for link in links})}
-    rows = run.rows(_WORST_OPS, parameters | {"least_bytes": _SIZES["least_bytes"], "least_op_count": _LEAST_OP_COUNT})
-    worst_op_ns = {(row.rank, row.group_key, row.transport): row.excess_ns for row in rows}
-    slow: list[SlowLink] = []
-    stalled: list[SlowLink] = []
-    for link in links:
-        is_one_op = worst_op_ns.get((link.rank, link.group_key, link.transport), 0) > _ONE_OP_RATIO * link.excess_ns
-        (stalled if is_one_op else slow).append(link)
-    return slow, stalled
+        return []
+    links = run.derived(link_speeds)
+    return _as_links(links.filter(links[column]))
+
+
+def _as_links(rows: pa.Table) -> list[SlowLink]:
+    return [SlowLink(**row) for row in rows.select([field.name for field in fields(SlowLink)]).to_pylist()]
 
 
 def ranks_on_lone_links(run: RunData, steps: Sequence[int], least_duration_ns: float = 0) -> list[int]:

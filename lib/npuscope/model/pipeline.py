@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from npuscope.model.arrays import Ids, Values, group_ids, group_max, group_median, group_sum
-from npuscope.model.collectives.fused import assign_fused_groups
-from npuscope.model.collectives.ops import Ops, load_ops
-from npuscope.model.topology.peers import Peers, find_peers, marks_steps
+from npuscope.model.collectives.ops import Ops
+from npuscope.model.job import job_of
+from npuscope.model.topology.peers import Peers
 from npuscope.store.run_data import RunData
 
 
@@ -47,10 +47,9 @@ def has_transfers(run: RunData) -> bool:
 
 def find_pipeline(run: RunData) -> Pipeline | None:
     """None unless the ranks' sends and receives are as many as a 1F1B schedule has."""
-    if not (run.derived(has_transfers) and (ops := load_ops(run, run.steps)) and ops.is_p2p.any()):
+    if not (run.derived(has_transfers) and (job := job_of(run)) and job.ops.is_p2p.any()):
         return None
-    ops = assign_fused_groups(run, ops)
-    peers = find_peers(run, ops, has_steps=marks_steps(run))
+    ops, peers = job.ops, job.peers
     stages = _measure_stages(ops, peers)
     stated = run.rows("SELECT coalesce(max(pp_size), 0) AS size FROM ranks")[0].size
     stage_count = max(stated, int(stages.number.max()) + 1)

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
 
 from npuscope.errors import describe_crash
 from npuscope.model.steps.grids import Steps
@@ -11,26 +13,29 @@ from npuscope.store.run_data import RunData
 from npuscope.v1.advisor_pb2 import SEVERITY_INFO, AdviseRequest, AdviseResponse, Evidence, Finding
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_advisor.framework.catalog import Entry, catalog
-from npuscope_advisor.framework.estimate import counts_on_a_pipelines_waits, job_gain_ns, severity_of
 from npuscope_advisor.framework.locations import locate
 from npuscope_advisor.framework.needs import gpu_ranks
+from npuscope_advisor.framework.pricing import Price, price_observations, severity_of
 from npuscope_advisor.framework.rule import Context, Example, Observation
 from npuscope_advisor.framework.texts import fill, language_code, phrases
 
 logger = logging.getLogger(__name__)
 
 _MOST_EXAMPLES = 5
-# A summary explains its estimate when the job's gain, or what a rank saves, is under this share of the other.
-_UNLIKE_RATIO = 0.75
+# A summary explains a gain that is under this share of what the ranks save.
+_ABSORBED_RATIO = 0.75
 # A suggestion whose key starts so is left out for GPU ranks.
 _ASCEND_PREFIX = "ascend_"
 
 
 @dataclass(frozen=True)
-class _Result:
-    finding: Finding
-    examples: Sequence[Example]
-    is_minor: bool
+class _Observed:
+    entry: Entry
+    observation: Observation
+    checked_ranks: Sequence[int]
+    # Worded here, so that a mistake in a rule's text costs only that rule.
+    summary: str
+    suggestions: Sequence[str]
 
 
 def advise(run: RunData, request: AdviseRequest | None = None) -> AdviseResponse:
@@ -39,23 +44,24 @@ def advise(run: RunData, request: AdviseRequest | None = None) -> AdviseResponse
     run, code = in_range(run, request.steps), language_code(request.language)
     chosen, thresholds = catalog().choose(request.select, request.ignore), catalog().thresholds(request.thresholds)
     response = AdviseResponse(coverage=run.coverage)
-    results: list[_Result] = []
+    observed: list[_Observed] = []
     for entry in chosen.entries:
         try:
             ranks, skipped = _checkable_ranks(run, entry, code)
             response.skipped.extend(skipped)
-            results += _check(run, entry, ranks, thresholds[entry.name], code) if ranks else []
+            observed += _check(run, entry, ranks, thresholds[entry.name], code) if ranks else []
         except Exception as error:  # One rule must not cost the others.
             logger.debug("rule %s crashed", entry.name, exc_info=True)
             reason = phrases(code)["crashed"].format(error=describe_crash(error))
             response.skipped.add(name=entry.name, reason=reason)
     for name, problem in chosen.broken.items():
         response.skipped.add(name=name, reason=phrases(code)["not_loaded"].format(error=problem))
-    locations = locate(run, [example for result in results for example in result.examples])
-    for result in sorted(results, key=lambda result: -result.finding.recoverable_ns):
-        for evidence, example in zip(result.finding.evidence, result.examples, strict=True):
-            evidence.location = locations.get(example, "")
-        (response.minor_findings if result.is_minor else response.findings).append(result.finding)
+    prices = price_observations(run, [(each.observation, each.checked_ranks) for each in observed])
+    locations = locate(run, [example for each in observed for example in each.observation.examples])
+    for each, price in sorted(zip(observed, prices, strict=True), key=lambda pair: -round(pair[1].gain_ns)):
+        finding = _finding(run, each, price, locations, code)
+        is_minor = finding.severity == SEVERITY_INFO and not each.observation.is_prominent
+        (response.minor_findings if is_minor else response.findings).append(finding)
     return response
 
 
@@ -74,49 +80,49 @@ def _checkable_ranks(run: RunData, entry: Entry, code: str) -> tuple[list[int], 
     return sorted(ranks), skipped
 
 
-def _check(run: RunData, entry: Entry, ranks: list[int], thresholds: Mapping[str, float], code: str) -> list[_Result]:
-    context = Context(run, run.derived(Steps), ranks, thresholds)
-    observations = [(found, sorted(set(ranks).intersection(found.ranks))) for found in entry.rule.check(context)]
-    return [_word(context, entry, found, affected, code) for found, affected in observations if affected]
+def _check(run: RunData, entry: Entry, ranks: list[int], thresholds: Mapping[str, float], code: str) -> list[_Observed]:
+    text, steps, observed = entry.texts[code], run.derived(Steps), []
+    for found in entry.rule.check(Context(run, steps, ranks, thresholds)):
+        if affected := sorted(set(ranks).intersection(found.ranks)):
+            keys = list(text.suggestions if found.suggestions is None else found.suggestions)
+            if run.derived(gpu_ranks).issuperset(affected):
+                keys = [key for key in keys if not key.startswith(_ASCEND_PREFIX)]
+            savings_ns = None if found.savings_ns is None else np.broadcast_to(found.savings_ns, steps.shape)
+            kept = replace(found, ranks=affected, savings_ns=savings_ns, examples=found.examples[:_MOST_EXAMPLES])
+            summary = fill(text.summaries[found.variant], found.figures, found.words)
+            observed.append(_Observed(entry, kept, ranks, summary, [text.suggestions[key] for key in keys]))
+    return observed
 
 
-def _word(context: Context, entry: Entry, found: Observation, ranks: list[int], code: str) -> _Result:
-    run, steps, text = context.run, context.steps, entry.texts[code]
-    summary, gain_ns = fill(text.summaries[found.variant], found.figures, found.words), 0.0
-    if found.savings_ns is not None and not found.is_symptom:
-        gain_ns = job_gain_ns(run, found.savings_ns, context.ranks, ranks)
-        saving_ns = steps.mean(found.savings_ns, ranks)
-        estimates = {"saving_ns": saving_ns, "gain_ns": gain_ns}
-        if len(run.ranks) > 1 and gain_ns < _UNLIKE_RATIO * min(saving_ns, steps.mean(steps.length_ns, run.ranks)):
-            summary += fill(phrases(code)["absorbed"], estimates, {})
-        elif len(ranks) > 1 and saving_ns < _UNLIKE_RATIO * gain_ns:
-            summary += fill(phrases(code)["amplified"], estimates, {})
-        if counts_on_a_pipelines_waits(run, found.savings_ns, gain_ns):
-            summary += phrases(code)["in_pipeline"]
-    keys = list(text.suggestions if found.suggestions is None else found.suggestions)
-    if run.derived(gpu_ranks).issuperset(ranks):
-        keys = [key for key in keys if not key.startswith(_ASCEND_PREFIX)]
-    examples = found.examples[:_MOST_EXAMPLES]
-    finding = Finding(
+def _finding(run: RunData, observed: _Observed, price: Price, locations: Mapping[Example, str], code: str) -> Finding:
+    entry, found, step_ns = observed.entry, observed.observation, run.derived(Steps).step_ns
+    summary = observed.summary
+    if len(run.ranks) > 1 and price.gain_ns < _ABSORBED_RATIO * min(price.saving_ns, step_ns):
+        summary += fill(phrases(code)["absorbed"], asdict(price), {})
+    elif price.gain_ns > price.saving_ns:
+        summary += fill(phrases(code)["amplified"], asdict(price), {})
+    return Finding(
         rule=entry.name,
         variant=found.variant,
-        title=text.title,
-        severity=severity_of(gain_ns, steps.mean(steps.length_ns, run.ranks)),
-        ranks=ranks,
-        recoverable_ns=int(gain_ns),
+        title=entry.texts[code].title,
+        severity=severity_of(price.gain_ns, step_ns),
+        ranks=found.ranks,
+        recoverable_ns=round(price.gain_ns),
+        cost_ns=round(price.cost_ns),
+        cause_kinds=() if found.is_symptom else entry.rule.cause_kinds,
         summary=summary,
-        suggestions=[text.suggestions[key] for key in keys],
+        suggestions=observed.suggestions,
         symptom=found.is_symptom,
         figures=found.figures,
-        evidence=map(_evidence, examples),
+        evidence=[_evidence(example, locations.get(example, "")) for example in found.examples],
     )
-    return _Result(finding, examples, is_minor=finding.severity == SEVERITY_INFO and not found.is_prominent)
 
 
-def _evidence(example: Example) -> Evidence:
+def _evidence(example: Example, location: str) -> Evidence:
     return Evidence(
         name=example.name,
         detail=example.detail,
+        location=location,
         duration_ns=None if example.duration_ns is None else round(example.duration_ns),
         call_count=example.call_count,
         rank=example.rank,

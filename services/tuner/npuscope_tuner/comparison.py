@@ -4,13 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from npuscope.model.steps.selection import shared_steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.device import KERNELS
 from npuscope.v1.run_pb2 import Skipped
 from npuscope.wording import name_ranks, rank_list
 from npuscope_tuner.calculator import requested_step
 from npuscope_tuner.device_events import ranks_with_timeline
-from npuscope_tuner.diagnosis.shared_steps import choose_steps
 from npuscope_tuner.selection import IN_STEPS, selected_steps, skipped_unless
 
 # For a query that is given `Comparison.parameters`.
@@ -52,7 +52,7 @@ def compare(run: RunData, request: Any) -> Comparison:
     recorded = {step for each in sets for step in each.steps}
     needed = recorded.intersection(asked)
     if len(sets) > 1 and requested_step(request) is None:
-        needed.intersection_update(run.derived(choose_steps)[0])
+        needed.intersection_update(shared_steps(run))
         if not needed or not any(needed.issubset(each.steps) for each in sets):
             needed = set(sets[0].steps)
     ranks = sorted(rank for each in sets if needed.issubset(each.steps) for rank in each.ranks)

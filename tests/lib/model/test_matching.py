@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from npuscope.model.job import model_job
+from npuscope.model.job import job_of
 from tests.support.planted import group, plant, span
 
 OP_COUNT = 60
@@ -31,7 +31,7 @@ def test_each_instance_holds_one_true_collective(shared_store, seed, flaw):
     }[flaw]
     captures = {rank: capture(rank, ends_ms, flawed if rank == seed % 3 else whole, rank * 0.7) for rank in range(3)}
     run = plant(shared_store, captures)
-    job = model_job(run, run.steps)
+    job = job_of(run)
     true_ops = {instance: set() for instance in job.instances.instance.tolist()}
     for instance, number in zip(job.instances.instance.tolist(), job.ops.size.tolist(), strict=True):
         true_ops[instance].add(number)

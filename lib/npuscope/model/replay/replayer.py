@@ -11,9 +11,10 @@ from itertools import islice
 import numpy as np
 
 from npuscope.model.arrays import Ids, Values
-from npuscope.model.job import Job
+from npuscope.model.job import Job, job_of
 from npuscope.model.replay.graph import DependencyGraph
 from npuscope.model.timeline.events import BEGIN, FINISH, ISSUE, JOIN
+from npuscope.store.run_data import RunData
 
 # Cases are replayed side by side while their weights number no more than this.
 _WEIGHTS_AT_ONCE = 8_000_000
@@ -183,6 +184,17 @@ class Replayer:
             self._instance_node[unprofiled.instance],
             lambda d: np.where(was_seen, d.transfer[earlier], 0) + d.unprofiled_arrival - unprofiled.left,
         )
+
+
+def replayer_of(run: RunData) -> Replayer:
+    """For a run that has a job. Its graph is built once for a revision."""
+    return run.derived(_build_replayer)
+
+
+def _build_replayer(run: RunData) -> Replayer:
+    job = job_of(run)
+    assert job
+    return Replayer(job)
 
 
 def _instant(sources: Ids, targets: Ids) -> _Edges:

@@ -46,6 +46,12 @@ class Steps:
         known = values[self.of_ranks(ranks) & ~np.isnan(values)]
         return float(known.mean()) if len(known) else 0.0
 
+    def worst(self, values: Grid, ranks: Iterable[int]) -> float:
+        """Per step, on the one of these ranks that has most in that step; 0 if none has a value."""
+        known = self.of_ranks(ranks) & ~np.isnan(values)
+        highest = values.max(axis=0, where=known, initial=0)[known.any(axis=0)]
+        return float(highest.mean()) if len(highest) else 0.0
+
     def rank_means(self, values: Grid) -> Grid:
         """Each rank's mean over its steps, as one column."""
         known = self.exists & ~np.isnan(values)

@@ -35,6 +35,12 @@ def in_range(run: RunData, wanted: StepRange | None = None) -> RunData:
     return run.derived(_windows)(start, stop, False)
 
 
+def at_step(run: RunData, step: int | None) -> RunData:
+    """The run with only this step, if one is given."""
+    run.select_steps(step)
+    return run if step is None else in_range(run, StepRange(first=step, last=step))
+
+
 def _windows(run: RunData) -> Callable[[int, int, bool], RunData]:
     """Each window has a model of its own, so only the latest are kept."""
 

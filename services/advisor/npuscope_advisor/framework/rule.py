@@ -3,8 +3,10 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from npuscope.model.replay.sources import COMPUTE_AND_IDLE, Source
 from npuscope.model.steps.grids import Grid, Steps
 from npuscope.store.run_data import RunData
+from npuscope.v1.diagnosis_pb2 import CauseKind
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Observation:
     is_symptom: bool = False
     # It is shown even if it wins under 1% of a step.
     is_prominent: bool = False
+    # Where in a rank's step the savings come from. None if they are already what the job's step would gain.
+    source: Source | None = COMPUTE_AND_IDLE
 
 
 @dataclass(frozen=True)
@@ -70,3 +74,5 @@ class Rule:
     ascend_only: bool = False
     # Without these it still runs, but can miss things.
     partly_needs: tuple[Need, ...] = ()
+    # What the diagnosis calls the same fault. A finding on the ranks of such a cause becomes its evidence.
+    cause_kinds: tuple[CauseKind.ValueType, ...] = ()

@@ -2,56 +2,53 @@
 
 import numpy as np
 
+from npuscope.model.collectives.fused import COMPUTING_TYPES, EXPERT_TYPES
+from npuscope.model.replay.sources import Source, transfers_of
 from npuscope.model.steps.grids import Grid, Mask
 from npuscope.store.run_data import RunData
 from npuscope_advisor.views.rows import Rows
 
-# An op transfers for no longer than its last member to arrive takes, nor than its packets take one after another.
-# The export's transit time is closer, unless it is from a plane that carried next to nothing.
-_OPS = """
-WITH moving AS (SELECT rank, op_index, sum(duration_ns) AS moving_ns FROM comm_sizes GROUP BY ALL),
-ops AS (
-    SELECT rank, step, op_index, op_type, group_key, is_p2p, duration_ns, moving_ns,
-        least(
-            CASE WHEN is_p2p THEN duration_ns ELSE min(duration_ns) OVER (PARTITION BY step, group_key, name) END,
-            moving_ns,
-            CASE WHEN 16 * transit_ns >= moving_ns THEN transit_ns END
-        ) AS transfer_ns,
-        1 - coalesce(overlapped_ns / nullif(duration_ns, 0), 0) AS exposed_share
-    FROM comm_ops LEFT JOIN moving USING (rank, op_index)
-)
-"""
 # A group without a role is tensor-parallel if it lies within one block of `tp_size` neighbours.
-_COLLECTIVES = f"""{_OPS}, blocks AS (
+# The ends of a slow link leave a collective last, so the member that leaves first shows what its transfer needs.
+_COLLECTIVES = f"""
+WITH blocks AS (
     SELECT group_key, count(rank) > 1 AND count(DISTINCT rank // (SELECT max(tp_size) FROM ranks)) = 1 AS is_in_one
     FROM group_members WHERE role IS NULL GROUP BY group_key
+), needs AS (
+    SELECT instance, min(transfer_ns) AS needed_ns FROM op_waits GROUP BY instance
 )
-SELECT rank, step, op_type AS name, coalesce(starts_with(role, 'tp'), is_in_one, false) AS is_tensor_parallel,
-    count(*) AS call_count, sum(duration_ns)::BIGINT AS total_ns,
-    sum(transfer_ns)::BIGINT AS transfer_ns, sum((transfer_ns * exposed_share)::BIGINT)::BIGINT AS exposed_transfer_ns,
-    sum(((duration_ns - transfer_ns) * exposed_share)::BIGINT)::BIGINT AS waiting_ns
-FROM ops LEFT JOIN groups USING (rank, group_key) LEFT JOIN blocks USING (group_key)
-WHERE NOT is_p2p GROUP BY ALL ORDER BY ALL
+SELECT rank, step, op_type AS name, group_key,
+    op_type IS NOT DISTINCT FROM 'customAllReduce' OR coalesce(starts_with(role, 'tp'), is_in_one, false)
+        AS is_tensor_parallel,
+    coalesce(lower(op_type) LIKE 'alltoall%' OR op_type IN {EXPERT_TYPES}, false) AS is_exchange,
+    coalesce(group_key IN (SELECT group_key FROM link_speeds WHERE is_slow), false) AS has_slow_link,
+    count(*) AS call_count, sum(duration_ns)::BIGINT AS total_ns, sum(transfer_ns)::BIGINT AS transfer_ns,
+    sum(coalesce(needed_ns, transfer_ns) * exposed_ratio)::BIGINT AS exposed_transfer_ns,
+    sum(wait_ns * exposed_ratio)::BIGINT AS waiting_ns
+FROM op_waits LEFT JOIN needs USING (instance) LEFT JOIN groups USING (rank, group_key)
+LEFT JOIN blocks USING (group_key)
+WHERE NOT is_p2p AND coalesce(op_type, '') NOT IN {COMPUTING_TYPES} GROUP BY ALL ORDER BY ALL
 """
 # Packets run side by side on several links, so `exposed_ns` scales their time down to the op's.
-_PACKETS = f"""{_OPS}
-SELECT rank, step, op_type AS name, transport, packet_bytes, group_key, exposed_share < 0.5 AS is_overlapped,
-    format('{{:,}} B over {{}}', packet_bytes, transport) AS detail,
+_PACKETS = """
+WITH moving AS (SELECT rank, op_index, sum(duration_ns) AS moving_ns FROM comm_sizes GROUP BY ALL)
+SELECT rank, step, op_type AS name, transport, packet_bytes, group_key, exposed_ratio < 0.5 AS is_overlapped,
+    format('{:,} B over {}', packet_bytes, transport) AS detail,
     least(floor(log2(packet_bytes) / 2), 11) AS size_class,
     dense_rank() OVER (ORDER BY rank, group_key, transport, size_class) AS family,
     dense_rank() OVER (ORDER BY transport, size_class) AS job_family,
     median(packet_bytes * sum(packet_count) / sum(comm_sizes.duration_ns)) OVER (PARTITION BY transport, packet_bytes)
         AS usual_speed,
     sum(packet_count)::BIGINT AS call_count, sum(comm_sizes.duration_ns)::BIGINT AS total_ns,
-    sum((comm_sizes.duration_ns * transfer_ns::DOUBLE / moving_ns * exposed_share)::BIGINT)::BIGINT AS exposed_ns
-FROM comm_sizes JOIN ops USING (rank, op_index)
+    sum(comm_sizes.duration_ns * least(transfer_ns / moving_ns, 1) * exposed_ratio)::BIGINT AS exposed_ns
+FROM comm_sizes JOIN op_waits USING (rank, op_index) JOIN moving USING (rank, op_index)
 WHERE packet_bytes > 0 AND packet_count > 0 AND comm_sizes.duration_ns > 0 AND transport <> 'LOCAL'
 GROUP BY rank, step, op_type, transport, packet_bytes, group_key, is_overlapped ORDER BY ALL
 """
 
 
 def collectives(run: RunData) -> Rows:
-    """By op type."""
+    """By op type and group. A kernel that is fused with a matrix product is left out, as it computes too."""
     return Rows.query(run, _COLLECTIVES)
 
 
@@ -62,6 +59,18 @@ def packets(run: RunData) -> Rows:
     those of all ranks and groups.
     """
     return Rows.query(run, _PACKETS)
+
+
+def exposed_transfers(ops: Rows) -> Rows:
+    """These collectives, with only their exposed transfer as their time. A slow link is a cause of its own."""
+    table = ops.where(ops["has_slow_link"] == 0).table.drop_columns("total_ns")
+    return Rows(ops.steps, table.rename_columns({"exposed_transfer_ns": "total_ns"}))
+
+
+def transfers_in(rows: Rows) -> Source:
+    """The transfers of the ops that these rows are about."""
+    op_types, group_keys = (rows.table[name].drop_null().unique().to_pylist() for name in ("name", "group_key"))
+    return transfers_of(op_types, group_keys)
 
 
 def is_rdma(rows: Rows) -> Mask:

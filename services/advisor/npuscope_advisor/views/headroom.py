@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from npuscope.model.replay.sources import COMPUTE
 from npuscope_advisor.framework.rule import Context, Observation
 from npuscope_advisor.views.kernels import Kernel, Kernels
 
@@ -26,4 +27,5 @@ def observe_headroom(
         variant,
         suggestions,
         examples=rows.examples(ranks),
+        source=COMPUTE,
     )

@@ -21,18 +21,17 @@ def counts_time_before(baseline: Side, candidate: Side) -> bool:
 
 def step_change(baseline: Side, candidate: Side) -> Change:
     """A dataloader that slows on every rank leaves the device's span as it was, so the time before it counts too."""
-    with_before = counts_time_before(baseline, candidate)
-    return change("step", _mean_step(baseline, with_before), _mean_step(candidate, with_before))
+    measure = _step_measure(baseline, candidate)
+    return change("step", _longest(baseline, measure), _longest(candidate, measure))
 
 
-def _mean_step(side: Side, with_before: bool) -> float | None:
-    """Of the slowest rank."""
-    before = side.times(_BEFORE) if with_before else {}
-    return max((span + before.get(rank, 0) for rank, span in side.times("span").items()), default=None)
+def _step_measure(baseline: Side, candidate: Side) -> str:
+    """The step from start to start, unless a side does not tell its lead-in."""
+    return "length" if counts_time_before(baseline, candidate) else "span"
 
 
-def _median_step(side: Side, with_before: bool) -> float | None:
-    return max(side.times("median_with_before" if with_before else "median_span").values(), default=None)
+def _longest(side: Side, measure: str) -> float | None:
+    return max(side.times(measure).values(), default=None)
 
 
 def doubts(baseline: Side, candidate: Side, words: Words) -> Iterator[str]:
@@ -79,9 +78,9 @@ def _damaged_paths(baseline: Side, candidate: Side) -> list[str]:
 
 def _outliers_hide_a_slowdown(baseline: Side, candidate: Side) -> bool:
     """A warm-up step can lift the baseline's mean above a candidate whose usual step is slower."""
-    with_before = counts_time_before(baseline, candidate)
+    measure = _step_measure(baseline, candidate)
     mean_ratio, median_ratio = (
-        (step(candidate, with_before) or 0) / (step(baseline, with_before) or 1) for step in (_mean_step, _median_step)
+        (_longest(candidate, each) or 0) / (_longest(baseline, each) or 1) for each in (measure, f"median_{measure}")
     )
     return median_ratio > max(mean_ratio, 1) * _HIDDEN_SLOWDOWN_RATIO
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 import duckdb
 
 from npuscope.errors import describe_crash
-from npuscope.model.job import model_job
-from npuscope.model.links import compare_links
+from npuscope.model.job import job_of
+from npuscope.model.links import slow_links, stalled_links
 from npuscope.model.replay.replayer import Saving
+from npuscope.model.steps.grids import Steps
+from npuscope.model.steps.selection import at_step
 from npuscope.model.topology.hosts import host_of, runs_on_cpus
 from npuscope.model.topology.peers import marks_steps
 from npuscope.store.run_data import RunData
@@ -29,9 +31,8 @@ from npuscope.v1.run_pb2 import LANGUAGE_EN, Language, Skipped
 from npuscope_tuner.diagnosis.limits import Limit, coverage_caveats, damaged_ranks, find_limits
 from npuscope_tuner.diagnosis.pricing import Priced, price
 from npuscope_tuner.diagnosis.prose import Sentence, say_all, sentence, suggestions
-from npuscope_tuner.diagnosis.shared_steps import choose_steps
+from npuscope_tuner.diagnosis.shared_steps import unshared_steps
 from npuscope_tuner.diagnosis.suspects.finding import find_suspects
-from npuscope_tuner.diagnosis.suspects.links import SPEED_RATIO
 from npuscope_tuner.diagnosis.suspects.unlogged_links import could_hide_a_slow_link, find_channels
 from npuscope_tuner.diagnosis.waits import trace_waits
 
@@ -53,7 +54,8 @@ class _Diagnosis:
 
 
 def diagnose(run: RunData, step: int | None = None, language: Language.ValueType = LANGUAGE_EN) -> DiagnoseResponse:
-    found = run.derived(_diagnose_whole_run) if step is None else _diagnose(run, run.select_steps(step))
+    run = at_step(run, step)
+    found = run.derived(_diagnose)
     causes = [_cause(run, priced, found, language) for priced in found.causes]
     verdict = _cause_sentences(run, found.causes[0], found) if causes else _without_cause(run, found)
     return DiagnoseResponse(
@@ -65,33 +67,27 @@ def diagnose(run: RunData, step: int | None = None, language: Language.ValueType
     )
 
 
-def _diagnose_whole_run(run: RunData) -> _Diagnosis:
-    steps, limits = run.derived(choose_steps)
-    found = _diagnose(run, steps)
-    return replace(found, limits=[*found.limits, *limits])
-
-
-def _diagnose(run: RunData, steps: Sequence[int]) -> _Diagnosis:
+def _diagnose(run: RunData) -> _Diagnosis:
     try:
-        return _find_causes(run, steps)
+        found = _find_causes(run)
     except (ArithmeticError, LookupError, ValueError, duckdb.DataError) as error:
         # Data that misleads it must not cost the report.
         logger.debug("the diagnosis of %s crashed", run.name, exc_info=True)
         reason = sentence("skip_crashed", error=describe_crash(error))
-        return _Diagnosis([Limit("stragglers", reason, hides_ranks=True)])
+        found = _Diagnosis([Limit("stragglers", reason, hides_ranks=True)])
+    return replace(found, limits=[*found.limits, *unshared_steps(run)])
 
 
-def _find_causes(run: RunData, steps: Sequence[int]) -> _Diagnosis:
-    job = model_job(run, steps)
-    if not job or not (job.instances.size.max() > 1 or job.unprofiled.own_delay.any()):
+def _find_causes(run: RunData) -> _Diagnosis:
+    job = job_of(run)
+    if not job or not job.compares_ranks:
         return _Diagnosis([Limit("stragglers", sentence("skip_stragglers"), hides_ranks=True)])
-    channels, (slow_links, stalled_links) = find_channels(job), compare_links(run, steps, SPEED_RATIO)
-    causes, replay = price(job, find_suspects(job, slow_links, channels))
+    channels = find_channels(job)
+    causes, replay = price(job, find_suspects(job, slow_links(run), channels))
     # The savings are as large as the run, and the cache would keep them.
     causes = [replace(cause, suspect=replace(cause.suspect, saving=Saving())) for cause in causes]
-    return _Diagnosis(
-        find_limits(job, replay, stalled_links), causes, trace_waits(job), replay, could_hide_a_slow_link(job, channels)
-    )
+    limits = find_limits(job, replay, stalled_links(run))
+    return _Diagnosis(limits, causes, trace_waits(job), replay, could_hide_a_slow_link(job, channels))
 
 
 def _cause(run: RunData, priced: Priced, found: _Diagnosis, language: Language.ValueType) -> Cause:
@@ -117,7 +113,9 @@ def _cause(run: RunData, priced: Priced, found: _Diagnosis, language: Language.V
 
 
 def _cause_sentences(run: RunData, priced: Priced, found: _Diagnosis) -> list[Sentence]:
-    step_ns = found.replay.measured_step_ns if found.replay else 0
+    # Without step markers, the gain is that of the window which all ranks captured.
+    step_ns = run.derived(Steps).step_ns if marks_steps(run) else 0
+    step_ns = step_ns or (found.replay.measured_step_ns if found.replay else 0)
     key = "gain" if marks_steps(run) else "gain_of_capture"
     host, *other_hosts = {host_of(run, rank).name for rank in priced.suspect.ranks} or {None}
     is_of_a_host = priced.suspect.kind in _KINDS_OF_A_HOST and len(priced.suspect.ranks) > 1 and not other_hosts

@@ -8,7 +8,7 @@ import numpy as np
 from npuscope.model.arrays import group_mean, group_median, ratio
 from npuscope.model.job import Job
 from npuscope.model.replay.balance import even_out_stages, even_out_work, stage_compute
-from npuscope.model.replay.replayer import Replayer, Saving
+from npuscope.model.replay.replayer import Saving, replayer_of
 from npuscope.model.topology.hosts import runs_on_cpus
 from npuscope.v1.diagnosis_pb2 import Replay
 from npuscope_tuner.diagnosis.evidence.idle_time import usual_idle
@@ -44,7 +44,7 @@ def price(job: Job, suspects: Sequence[Suspect]) -> tuple[list[Priced], Replay]:
     )
     savings = [_with_unprofiled_peers(job, suspect.saving) for suspect in suspects]
     cases = [[savings[each] for each in sorted(choice)] for choice in choices]
-    *durations, ideal = Replayer(job).durations([*cases, [_ideal(job)]])
+    *durations, ideal = replayer_of(job.run).durations([*cases, [_ideal(job)]])
     duration = dict(zip(choices, durations, strict=True))
     replayed, mended = duration[frozenset()], duration[everyone]
     gains = [

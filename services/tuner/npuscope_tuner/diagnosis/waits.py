@@ -14,6 +14,7 @@ from npuscope.model.arrays import (
 )
 from npuscope.model.job import Job
 from npuscope.model.unprofiled.arrivals import UNNAMED
+from npuscope.model.waits import unattributed_waits
 from npuscope.v1.diagnosis_pb2 import Wait
 
 _MOST_WAITS = 16
@@ -23,10 +24,12 @@ _INHERITED_RATIO = 0.5
 
 
 def trace_waits(job: Job) -> list[Wait]:
-    origin = _origins(job)[job.instances.instance]
-    pair = group_ids(origin + 1, job.ops.member)
-    waited, sample = group_sum(pair, job.wait), group_argmax(pair, job.wait)
-    origin, rank = origin[sample], job.members.ranks[job.ops.member[sample]]
+    # Each op counts twice: with its wait for a known arrival, and with the rest of its wait.
+    origin = np.append(_origins(job)[job.instances.instance], np.full(len(job.ops), UNNAMED))
+    member, wait = np.tile(job.ops.member, 2), np.append(job.wait, unattributed_waits(job))
+    pair = group_ids(origin + 1, member)
+    waited, sample = group_sum(pair, wait), group_argmax(pair, wait)
+    origin, rank = origin[sample], job.members.ranks[member[sample]]
     counts = (waited > _LEAST_WAIT_RATIO * job.duration) & (origin != rank)
     origins, index = np.unique(origin[counts], return_inverse=True)
     waited, rank = waited[counts], rank[counts]

@@ -64,15 +64,15 @@ def test_each_modes_advice_turns_at_its_limit(ask, plant, rank, names, advice):
     assert advice in answer.suggestions[0] if advice else not answer.suggestions
 
 
-@pytest.mark.parametrize(("longer_ms", "names"), [(120, []), (121, ["stage-balance"])])
-def test_stages_may_lie_a_fifth_from_their_mean(ask, plant, longer_ms, names):
+@pytest.mark.parametrize(("longer_ms", "names"), [(83, []), (84, ["stage-balance"])])
+def test_a_stage_is_heavy_from_the_same_excess_as_in_the_diagnosis(ask, plant, longer_ms, names):
     captures = {0: capture(PIPELINE, [(0, 80)]), 1: capture(PIPELINE | {"stage": 1}, [(0, longer_ms)])}
     assert failed(ask(plant(captures), "GetParallelStrategy")) == names
 
 
 @pytest.mark.parametrize(
     ("stages", "value"),
-    [([(100, 100, 100), (100, 190, 100)], 0), ([(100, 100), (100, 190)], 0), ([(70,), (130, 130, 130)], 0.3)],
+    [([(100, 100, 100), (100, 190, 100)], 0), ([(100, 100), (100, 190)], 0), ([(70,), (91, 91, 91)], 0.3)],
 )
 def test_stages_are_compared_and_not_their_ranks(ask, plant, stages, value):
     ranks = [capture(PIPELINE | {"stage": stage}, [(0, ms)]) for stage, times in enumerate(stages) for ms in times]

@@ -35,7 +35,7 @@ def test_a_rank_whose_compute_is_unknown_is_not_priced_as_a_slow_device(shared_s
 
 
 def test_a_crash_is_reported_as_such_and_is_no_all_clear(shared_store, monkeypatch):
-    monkeypatch.setattr(diagnosis, "model_job", lambda *_: 1 / 0)
+    monkeypatch.setattr(diagnosis, "job_of", lambda *_: 1 / 0)
     found = diagnose(plant(shared_store, {rank: {"comm_ops": [op(0, 0)]} for rank in (0, 1)}))
     assert "nothing is known about stragglers" in found.summary
     assert "crashed" in found.skipped[0].reason

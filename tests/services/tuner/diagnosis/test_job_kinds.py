@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from npuscope.model.job import model_job
+from npuscope.model.job import job_of
 from npuscope_simulator import Fault, FaultKind, Job, simulate, write_text
 from npuscope_simulator.job import Framework
 from npuscope_tuner.diagnosis.diagnose import diagnose
@@ -84,7 +84,7 @@ def test_a_fault_of_a_whole_host_is_one_cause_that_names_it(run_of, kind, cause_
 
 def test_drift_is_taken_out_of_the_clocks(run_of):
     run = run_of(replace(TRAINING, dp=8, tp=2, layers=1, clock_drift_ppm=100))
-    job = model_job(run, run.steps)
+    job = job_of(run)
     assert abs(job.instances.clocks.drift).max() * job.duration > 20_000
     for instance in range(job.instances.count):
         ends = job.instances.end[job.instances.instance == instance]

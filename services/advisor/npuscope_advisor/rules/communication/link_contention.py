@@ -11,6 +11,7 @@ from npuscope_advisor.views.communication import (
     lost_share,
     packets,
     speed,
+    transfers_in,
 )
 
 _SMALLEST_BYTES = 2**20
@@ -27,7 +28,9 @@ def check(context: Context) -> Iterator[Observation]:
         alone = rows.where(~is_overlapped & np.isin(rows["family"], slowed["family"]))
         figures = {"overlapped_gb_per_s": speed(slowed), "alone_gb_per_s": speed(alone)}
         savings_ns = slowed.grid(slowed["exposed_ns"] * lost[is_slowed])
-        yield Observation(slowed.ranks, figures, savings_ns, examples=slowed.examples(slowed.ranks))
+        yield Observation(
+            slowed.ranks, figures, savings_ns, examples=slowed.examples(slowed.ranks), source=transfers_in(slowed)
+        )
 
 
 RULE = Rule(check, needs=(PACKETS, TIMELINE), ascend_only=True)

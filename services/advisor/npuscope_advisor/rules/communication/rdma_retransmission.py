@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_SLOW_LINK
 from npuscope_advisor.framework.needs import PACKETS
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.communication import (
@@ -35,8 +36,8 @@ def check(context: Context) -> Iterator[Observation]:
         savings_ns = np.broadcast_to(stalled.grid(lost_ns).max(axis=0), context.steps.shape)
         figures = {"stall_count": len(stalled), "worst_ns": lost_ns.max()}
         yield Observation(
-            stalled.ranks, figures, savings_ns, examples=stalled.examples(stalled.ranks), is_prominent=True
+            stalled.ranks, figures, savings_ns, examples=stalled.examples(stalled.ranks), is_prominent=True, source=None
         )
 
 
-RULE = Rule(check, needs=(PACKETS,), ascend_only=True)
+RULE = Rule(check, needs=(PACKETS,), ascend_only=True, cause_kinds=(CAUSE_KIND_SLOW_LINK,))

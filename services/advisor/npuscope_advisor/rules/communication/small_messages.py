@@ -12,6 +12,7 @@ from npuscope_advisor.views.communication import (
     packets,
     size_bytes,
     speed,
+    transfers_in,
 )
 
 _MIB = 2**20
@@ -32,7 +33,7 @@ def check(context: Context) -> Iterator[Observation]:
             "bytes_ratio": size_bytes(small.of_ranks(ranks)).sum() / size_bytes(rows.of_ranks(ranks)).sum(),
             "small_gb_per_s": speed(small.of_ranks(ranks)),
         }
-        yield Observation(ranks, figures, lost_ns, examples=small.examples(ranks))
+        yield Observation(ranks, figures, lost_ns, examples=small.examples(ranks), source=transfers_in(small))
 
 
 RULE = Rule(check, needs=(PACKETS,), ascend_only=True)

@@ -12,6 +12,7 @@ from npuscope_advisor.views.communication import (
     lost_share,
     packets,
     speed,
+    transfers_in,
 )
 
 _ALIGNMENT_BYTES = 512
@@ -35,7 +36,7 @@ def check(context: Context) -> Iterator[Observation]:
         "unaligned_gb_per_s": speed(suspects.of_ranks(ranks)),
     }
     savings_ns = suspects.grid(suspects["exposed_ns"] * lost[is_suspect])
-    yield Observation(ranks, figures, savings_ns, examples=suspects.examples(ranks))
+    yield Observation(ranks, figures, savings_ns, examples=suspects.examples(ranks), source=transfers_in(suspects))
 
 
 RULE = Rule(check, needs=(PACKETS,), ascend_only=True)

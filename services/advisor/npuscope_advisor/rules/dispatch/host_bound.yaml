@@ -9,7 +9,7 @@ en:
     step_ratio: Share of a step that short gaps may take.
   summaries:
     default: >-
-      The device is idle for {idle_ns} a step, in {gap_count} short gaps between kernels, as it waits for the host's
+      A device is idle for up to {idle_ns} a step, in some {gap_count} short gaps between kernels, as it waits for the host's
       next launch.
   suggestions:
     larger: Give each launch more work, with a larger micro-batch, fused ops or a compiled graph.
@@ -23,7 +23,7 @@ zh:
   thresholds:
     step_ratio: 短空闲占 step 的比例上限。
   summaries:
-    default: 设备每个 step 空闲 {idle_ns}，分散在 kernel 之间的 {gap_count} 个短间隙里，都在等主机下发。
+    default: 设备每个 step 空闲最多 {idle_ns}，分散在 kernel 之间约 {gap_count} 个短间隙里，都在等主机下发。
   suggestions:
     larger: 用更大的 micro-batch、融合算子或图编译，让每次下发承担更多计算。
     cores: 把每个 rank 绑定到设备所在 NUMA 节点的独立核上。

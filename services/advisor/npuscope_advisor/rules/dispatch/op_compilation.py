@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from npuscope.model.replay.sources import IDLE
+from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_HOST
 from npuscope_advisor.framework.needs import RUNTIME_CALLS, TIMELINE
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.host import host_calls
@@ -16,7 +18,9 @@ def check(context: Context) -> Iterator[Observation]:
     cases = (("compiling", compiles, compiling, 1.0), ("slow_path", launches, slow, limits["saving_ratio"]))
     for variant, rows, ranks, share in cases:
         figures = {name: rows.mean(name, ranks) for name in ("call_count", "total_ns", "idle_ns")}
-        yield Observation(ranks, figures, rows.grid("idle_ns") * share, variant, examples=rows.examples(ranks))
+        yield Observation(
+            ranks, figures, rows.grid("idle_ns") * share, variant, examples=rows.examples(ranks), source=IDLE
+        )
 
 
-RULE = Rule(check, needs=(RUNTIME_CALLS, TIMELINE), ascend_only=True)
+RULE = Rule(check, needs=(RUNTIME_CALLS, TIMELINE), ascend_only=True, cause_kinds=(CAUSE_KIND_HOST,))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from npuscope.model.replay.sources import COMPUTE
 from npuscope_advisor.framework.needs import KERNEL_TYPES
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.kernels import Kernels
@@ -17,7 +18,9 @@ def check(context: Context) -> Iterator[Observation]:
     figures["computing_ns"] = steps.mean(steps.computing_ns, ranks)
     examples = rows.examples(ranks)
     suggestions = list(dict.fromkeys(_SUGGESTIONS[example.name] for example in examples))
-    yield Observation(ranks, figures, rows.grid() * limits["saving_ratio"], suggestions=suggestions, examples=examples)
+    yield Observation(
+        ranks, figures, rows.grid() * limits["saving_ratio"], suggestions=suggestions, examples=examples, source=COMPUTE
+    )
 
 
 RULE = Rule(check, needs=(KERNEL_TYPES,), ascend_only=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from npuscope.model.replay.sources import COMPUTE
 from npuscope_advisor.framework.needs import KERNEL_SHAPES
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.kernels import Kernel, Kernels
@@ -25,7 +26,9 @@ def check(context: Context) -> Iterator[Observation]:
             "computing_ns": steps.mean(steps.computing_ns, ranks),
             "vector_ns": kernels.rows_of([kernel for kernel in wide if not kernel.is_cube]).mean("total_ns", ranks),
         }
-        yield Observation(ranks, figures, rows.grid("saving_ns"), "wide", ["loss", "split"], {}, rows.examples(ranks))
+        yield Observation(
+            ranks, figures, rows.grid("saving_ns"), "wide", ["loss", "split"], {}, rows.examples(ranks), source=COMPUTE
+        )
     if hottest := next((kernel for kernel in kernels.all if kernel.is_vector and kernel not in explained), None):
         rows = kernels.rows_of([hottest])
         ranks = steps.ranks_over(rows.grid(), limits["single_compute_ratio"], of=steps.computing_ns)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_DATALOADER, CAUSE_KIND_GC, CAUSE_KIND_HOST, CAUSE_KIND_SLOW_COMPUTE
 from npuscope_advisor.framework.needs import steps_need
 from npuscope_advisor.framework.rule import Context, Example, Observation, Rule
 
@@ -22,7 +23,13 @@ def check(context: Context) -> Iterator[Observation]:
         savings_ns[:, columns] = np.where(lengths > context.thresholds["slow_factor"] * usual, lengths - usual, 0)
         slowest = [place for place in np.argsort(-lengths, kind="stable") if savings_ns[0, columns[place]]]
         examples = [Example(f"step {context.run.steps[columns[place]]}", "", lengths[place]) for place in slowest]
-        yield Observation(context.ranks, {"median_ns": usual, "slow_ns": slow}, savings_ns, examples=examples)
+        yield Observation(
+            context.ranks, {"median_ns": usual, "slow_ns": slow}, savings_ns, examples=examples, source=None
+        )
 
 
-RULE = Rule(check, needs=(steps_need(5),))
+RULE = Rule(
+    check,
+    needs=(steps_need(5),),
+    cause_kinds=(CAUSE_KIND_GC, CAUSE_KIND_DATALOADER, CAUSE_KIND_HOST, CAUSE_KIND_SLOW_COMPUTE),
+)

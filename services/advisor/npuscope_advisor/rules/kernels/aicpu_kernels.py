@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from npuscope.model.replay.sources import COMPUTE
 from npuscope_advisor.framework.needs import KERNEL_CORES
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.kernels import Kernels
@@ -26,6 +27,7 @@ def check(context: Context) -> Iterator[Observation]:
         rows.grid() * limits["saving_ratio"],
         suggestions=[key for key, fits in fitting.items() if fits],
         examples=rows.examples(rows.ranks),
+        source=COMPUTE,
     )
 
 

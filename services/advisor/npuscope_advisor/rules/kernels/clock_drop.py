@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from npuscope.model.replay.sources import COMPUTE
 from npuscope.tables.device import FREQUENCIES
+from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_SLOW_COMPUTE
 from npuscope_advisor.framework.needs import TIMELINE
 from npuscope_advisor.framework.rule import Context, Need, Observation, Rule
 from npuscope_advisor.views.rows import Rows
@@ -27,7 +29,12 @@ def check(context: Context) -> Iterator[Observation]:
             "rated_mhz": slow["rated_mhz"].max(),
             "lost_ns": steps.mean(lost_ns, ranks),
         }
-        yield Observation(ranks, figures, lost_ns, examples=slow.examples(ranks), is_prominent=True)
+        yield Observation(ranks, figures, lost_ns, examples=slow.examples(ranks), is_prominent=True, source=COMPUTE)
 
 
-RULE = Rule(check, needs=(Need("clock", lambda run: run.ranks_with(FREQUENCIES)), TIMELINE), ascend_only=True)
+RULE = Rule(
+    check,
+    needs=(Need("clock", lambda run: run.ranks_with(FREQUENCIES)), TIMELINE),
+    ascend_only=True,
+    cause_kinds=(CAUSE_KIND_SLOW_COMPUTE,),
+)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from npuscope.model.replay.sources import IDLE
 from npuscope_advisor.framework.needs import KERNEL_SHAPES, RUNTIME_CALLS, steps_need
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.host import host_calls
@@ -28,7 +29,7 @@ def check(context: Context) -> Iterator[Observation]:
     if ranks := sorted(set(changing).intersection(steps.ranks_over(idle_ns, limits["step_ratio"]))):
         share = fleeting.mean("call_count", ranks) / steps.mean(all_calls, ranks)
         figures = {"changing_ratio": share, "idle_ns": steps.mean(idle_ns, ranks)}
-        yield Observation(ranks, figures, idle_ns * share, examples=fleeting.examples(ranks))
+        yield Observation(ranks, figures, idle_ns * share, examples=fleeting.examples(ranks), source=IDLE)
 
 
 RULE = Rule(check, needs=(KERNEL_SHAPES, steps_need(2), RUNTIME_CALLS), ascend_only=True)

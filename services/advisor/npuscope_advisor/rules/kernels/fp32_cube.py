@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from npuscope.model.replay.sources import COMPUTE
 from npuscope_advisor.framework.needs import KERNEL_SHAPES
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.kernels import Kernel, Kernels
@@ -14,7 +15,9 @@ def check(context: Context) -> Iterator[Observation]:
     wide = kernels.where(lambda kernel: kernel.is_cube and _first_float_type(kernel) == "FLOAT")
     ranks = steps.ranks_over(wide.grid(), limits["cube_ratio"], of=cube.grid())
     figures = {"float_ns": wide.mean("total_ns", ranks), "cube_ns": cube.mean("total_ns", ranks)}
-    yield Observation(ranks, figures, wide.grid() * limits["saving_ratio"], examples=wide.examples(ranks))
+    yield Observation(
+        ranks, figures, wide.grid() * limits["saving_ratio"], examples=wide.examples(ranks), source=COMPUTE
+    )
 
 
 def _first_float_type(kernel: Kernel) -> str | None:

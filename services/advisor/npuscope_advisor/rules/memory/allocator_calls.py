@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from npuscope.model.replay.sources import IDLE
+from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_HOST
 from npuscope_advisor.framework.needs import RUNTIME_CALLS, TIMELINE
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.host import host_calls
@@ -20,7 +22,7 @@ def check(context: Context) -> Iterator[Observation]:
     )
     ranks = context.steps.ranks_over(host_ns, context.thresholds["step_ratio"])
     figures = {"host_ns": context.steps.mean(host_ns, ranks), "idle_ns": context.steps.mean(idle_ns, ranks)}
-    yield Observation(ranks, figures, idle_ns, examples=calls.examples(ranks))
+    yield Observation(ranks, figures, idle_ns, examples=calls.examples(ranks), source=IDLE)
 
 
-RULE = Rule(check, needs=(RUNTIME_CALLS, TIMELINE))
+RULE = Rule(check, needs=(RUNTIME_CALLS, TIMELINE), cause_kinds=(CAUSE_KIND_HOST,))

@@ -15,7 +15,7 @@ def check(context: Context) -> Iterator[Observation]:
     figures = {"tail_ns": steps.mean(tail_ns, ranks), "passes_ns": rows.mean("forward_backward_ns", ranks)}
     # Any more than the shortest tail among the ranks is a wait, which overlap cannot hide.
     transfer_ns = tail_ns.min(axis=0, where=steps.of_ranks(rows.ranks), initial=tail_ns.max())
-    yield Observation(ranks, figures, steps.exists * transfer_ns * limits["saving_ratio"])
+    yield Observation(ranks, figures, steps.exists * transfer_ns * limits["saving_ratio"], source=None)
 
 
 RULE = Rule(check)

@@ -21,7 +21,7 @@ def check(context: Context) -> Iterator[Observation]:
     exposed_ns = np.fmin(steps.exposed_communication_ns, steps.length_ns)
     least_wait_ns = float(steps.rank_means(exposed_ns).min())
     bubble_ns = min(pipeline.bubble_ns * pipeline.iterations_per_step, least_wait_ns)
-    step_ns = steps.mean(steps.length_ns, context.ranks)
+    step_ns = steps.step_ns
     if bubble_ns <= context.thresholds["step_ratio"] * step_ns:
         return
     stage_count, micro_batches = len(pipeline.pass_ns), pipeline.micro_batches
@@ -36,7 +36,7 @@ def check(context: Context) -> Iterator[Observation]:
         "chunk_count": _CHUNKS,
         "interleaved_gain_ns": bubble_ns * (1 - 1 / _CHUNKS),
     }
-    yield Observation(context.ranks, figures, np.full(steps.shape, bubble_ns))
+    yield Observation(context.ranks, figures, np.full(steps.shape, bubble_ns), source=None)
 
 
 def _checkable_ranks(run: RunData) -> list[int]:

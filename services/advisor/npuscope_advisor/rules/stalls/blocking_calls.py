@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from npuscope.model.replay.sources import IDLE
+from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_HOST
 from npuscope_advisor.framework.needs import HOST_TRACE, RUNTIME_CALLS, TIMELINE
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.host import syncs
@@ -32,8 +34,10 @@ def check(context: Context) -> Iterator[Observation]:
     if examples := causes.examples(ranks):
         figures = {"call_count": causes.mean("call_count", ranks), "idle_ns": causes.mean("idle_ns", ranks)}
         words = {"call": examples[0].name}
-        yield Observation(ranks, figures, causes.grid("idle_ns"), "default", ["defer", "copy"], words, examples)
+        yield Observation(
+            ranks, figures, causes.grid("idle_ns"), "default", ["defer", "copy"], words, examples, source=IDLE
+        )
 
 
 # Without the runtime's calls, only a slow .item() shows a wait.
-RULE = Rule(check, needs=(HOST_TRACE, TIMELINE), partly_needs=(RUNTIME_CALLS,))
+RULE = Rule(check, needs=(HOST_TRACE, TIMELINE), partly_needs=(RUNTIME_CALLS,), cause_kinds=(CAUSE_KIND_HOST,))

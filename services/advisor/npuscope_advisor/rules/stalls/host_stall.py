@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from npuscope.model.replay.sources import LONG_GAPS
+from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_HOST
 from npuscope_advisor.framework.needs import TIMELINE
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.host import idle_gaps
@@ -17,7 +19,7 @@ def check(context: Context) -> Iterator[Observation]:
         figures = {"idle_ns": gaps.mean("total_ns", ranks), "worst_ns": gaps.of_ranks(ranks)["total_ns"].max()}
         examples = [example for example in gaps.examples(ranks) if example.name]
         suggestions = ["move"] if examples else ["stacks", "ascend_gc"]
-        yield Observation(ranks, figures, gaps.grid(), suggestions=suggestions, examples=examples)
+        yield Observation(ranks, figures, gaps.grid(), suggestions=suggestions, examples=examples, source=LONG_GAPS)
 
 
-RULE = Rule(check, needs=(TIMELINE,))
+RULE = Rule(check, needs=(TIMELINE,), cause_kinds=(CAUSE_KIND_HOST,))

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from npuscope.model.replay.sources import FETCHES
+from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_DATALOADER
 from npuscope_advisor.framework.needs import HOST_TRACE
 from npuscope_advisor.framework.rule import Context, Observation, Rule
 from npuscope_advisor.views.stalls import stalls, worst
@@ -29,7 +31,8 @@ def check(context: Context) -> Iterator[Observation]:
         suggestions=["storage", "workers"] if is_single_process else None,
         examples=worst(slow),
         is_prominent=True,
+        source=FETCHES,
     )
 
 
-RULE = Rule(check, needs=(HOST_TRACE,))
+RULE = Rule(check, needs=(HOST_TRACE,), cause_kinds=(CAUSE_KIND_DATALOADER,))

@@ -1,14 +1,18 @@
 """The communication matrix, in global ranks."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from npuscope.errors import InvalidInputError
+from npuscope.model.steps.selection import at_step
+from npuscope.model.views import query_model
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import COMM_SIZES, LINKS
 from npuscope.tables.op_summaries import OP_LINKS
 from npuscope.v1 import links_pb2
 from npuscope.v1.links_pb2 import Link, ListLinksRequest, ListLinksResponse
-from npuscope_tuner.calculator import Calculator
+from npuscope_tuner.calculator import Calculator, requested_step
 from npuscope_tuner.calculators.communication.scope import NO_TRAFFIC, OPS_IN_SCOPE, Scope, scope_of
 from npuscope_tuner.comparison import IN_COMPARISON
 from npuscope_tuner.hardware import IS_LARGE_PACKET, Ratings
@@ -61,6 +65,11 @@ FROM (
     WHERE transport <> 'LOCAL' OR $include_local
 ) GROUP BY ALL HAVING count(size_bytes) > 0 ORDER BY ALL
 """
+_AGAINST_PEERS = """
+SELECT rank, peer_rank, transport, sum(usual_duration_ns) / sum(duration_ns) AS peer_speed_ratio,
+    bool_or(is_slow) AS slow
+FROM link_speeds GROUP BY ALL
+"""
 
 
 def list_links(run: RunData, request: ListLinksRequest) -> ListLinksResponse:
@@ -69,6 +78,9 @@ def list_links(run: RunData, request: ListLinksRequest) -> ListLinksResponse:
     scope = scope_of(run, request, compares_totals=request.split == links_pb2.LINK_SPLIT_UNSPECIFIED)
     ratings = Ratings(run, request.hardware)
     rows, token = page_of(run, request, link_rows(run, scope, request.split, include_local=request.include_local))
+    if rows and request.split == links_pb2.LINK_SPLIT_UNSPECIFIED:
+        compared = at_step(run, requested_step(request)).derived(_against_peers)
+        rows = [row | compared.get((row["rank"], row["peer_rank"], row["transport"]), {}) for row in rows]
     sources = (OP_LINKS, COMM_SIZES) if _is_by_op(scope, request.split) else (LINKS,)
     able = [rank for table in sources for rank in run.ranks_with(table)]
     return ListLinksResponse(
@@ -81,6 +93,11 @@ def list_links(run: RunData, request: ListLinksRequest) -> ListLinksResponse:
         next_page_token=token,
         skipped=scope.skipped + ratings.skipped + skipped_unless(able, run.ranks, "links", NO_TRAFFIC),
     )
+
+
+def _against_peers(run: RunData) -> dict[tuple[int, int, str], dict[str, Any]]:
+    rows = query_model(run, _AGAINST_PEERS).to_pylist()
+    return {(row["rank"], row["peer_rank"], row["transport"]): row for row in rows}
 
 
 def link_rows(

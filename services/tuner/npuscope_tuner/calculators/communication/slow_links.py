@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from npuscope.model.links import SlowLink, slow_links
+from npuscope.model.links import SLOW_SPEED_RATIO, SlowLink, slow_links
+from npuscope.model.steps.selection import at_step
 from npuscope.model.views import query_model
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
 from npuscope.v1.run_pb2 import Skipped
 from npuscope.v1.verdicts_pb2 import FindSlowLinksRequest, FindSlowLinksResponse, SlowLinkVerdict, TransportSummary
 from npuscope.wording import name_ranks
-from npuscope_tuner.calculator import Calculator
+from npuscope_tuner.calculator import Calculator, requested_step
 from npuscope_tuner.calculators.communication.links import link_rows
 from npuscope_tuner.calculators.communication.scope import NO_TRAFFIC, OPS_IN_SCOPE, Scope, scope_of
 from npuscope_tuner.hardware import IS_LARGE_PACKET, Ratings
 from npuscope_tuner.selection import IN_STEPS, skipped_unless
 
-_SLOW_RATIO = 0.7
 # Healthy links reach some 70% of their rating, and only with large packets.
 _LEAST_UTILIZATION = 0.5
 _SATURATING_BYTES = 8_000_000
@@ -52,7 +52,7 @@ def find_slow_links(run: RunData, request: FindSlowLinksRequest) -> FindSlowLink
     by_transport: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for link in link_rows(run, scope).to_pylist():
         by_transport[link["transport"]].append(link)
-    slow = _verdicts(slow_links(run, scope.steps, _SLOW_RATIO))
+    slow = _verdicts(slow_links(at_step(run, requested_step(request))))
     transports = _summaries(run, scope, by_transport, ratings, {link.transport for link in slow})
     uncompared = [name for name, links in by_transport.items() if _busy_pair_count(links) < 2]
     skipped = scope.skipped + skipped_unless(run.ranks_with(LINKS), run.ranks, "slow-link", NO_TRAFFIC)
@@ -69,7 +69,7 @@ def _summary(slow: Sequence[SlowLinkVerdict], *, compared: bool) -> str:
         return slow[0].suggestion + (f" {len(slow)} links are slow in all." if len(slow) > 1 else "")
     if not compared:
         return "No links could be compared."
-    return f"No captured link was found to run below {_SLOW_RATIO:.0%} of the speed of like links."
+    return f"No captured link was found to run below {SLOW_SPEED_RATIO:.0%} of the speed of like links."
 
 
 def _busy_pair_count(links: Sequence[dict[str, Any]]) -> int:

@@ -1,10 +1,11 @@
-"""The checks of each parallel mode, and what to change when one fails. The limits are msprof's."""
+"""The checks of each parallel mode, and what to change when one fails. All limits but the stages' are msprof's."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from statistics import mean, median_low
+from statistics import mean
 
+from npuscope.model.stages import HEAVY_STAGE_EXCESS, heaviest_excess, measure_stages
+from npuscope.store.run_data import RunData
 from npuscope.v1 import parallelism_pb2 as api
 
 
@@ -17,10 +18,8 @@ class RankSums:
     exposed_communication_ns: int
     bubble_ns: int
     interval_ns: int
-    stage_ns: int
     op_count: int
     step_count: int
-    stage: int | None
 
     @property
     def busy_ns(self) -> int:
@@ -32,7 +31,7 @@ class Check:
     name: str
     description: str
     limit: float
-    measure: Callable[[Sequence[RankSums]], float | None]
+    measure: Callable[[RunData, Mapping[int, RankSums]], float | None]
     advice: str
     # MindSpore's options for following that advice.
     mindspore_options: str
@@ -42,27 +41,16 @@ class Check:
 
 def _mean_share(
     part: Callable[[RankSums], int], whole: Callable[[RankSums], int]
-) -> Callable[[Sequence[RankSums]], float | None]:
-    def measure(ranks: Sequence[RankSums]) -> float | None:
-        shares = [part(rank) / whole(rank) for rank in ranks if whole(rank)]
+) -> Callable[[RunData, Mapping[int, RankSums]], float | None]:
+    def measure(_: RunData, ranks: Mapping[int, RankSums]) -> float | None:
+        shares = [part(rank) / whole(rank) for rank in ranks.values() if whole(rank)]
         return mean(shares) if shares else None
 
     return measure
 
 
-def _stage_deviation(ranks: Sequence[RankSums]) -> float | None:
-    """A slow device only lengthens its own time, so a stage has the lower median of its ranks."""
-    by_stage = defaultdict(list)
-    for rank in ranks:
-        if rank.stage is not None:
-            by_stage[rank.stage].append(rank.stage_ns / rank.step_count)
-    stages = [median_low(times) for times in by_stage.values()]
-    average = mean(stages) if len(stages) > 1 else 0
-    return max(abs(stage - average) for stage in stages) / average if average else None
-
-
-def _single_op_share(ranks: Sequence[RankSums]) -> float | None:
-    communicating = [rank for rank in ranks if rank.op_count]
+def _single_op_share(_: RunData, ranks: Mapping[int, RankSums]) -> float | None:
+    communicating = [rank for rank in ranks.values() if rank.op_count]
     return mean(rank.op_count <= rank.step_count for rank in communicating) if communicating else None
 
 
@@ -112,9 +100,9 @@ _BUBBLE = Check(
 )
 _STAGE_BALANCE = Check(
     "stage-balance",
-    "Largest distance of a stage's time from the mean of the stages, as a share of it",
-    0.2,
-    _stage_deviation,
+    "How much longer the heaviest stage computes than the median stage, as a share of that",
+    HEAVY_STAGE_EXCESS,
+    lambda run, ranks: heaviest_excess(measure_stages(run, ranks)),
     "Move layers from the longest stage to the shortest",
     _STAGES,
 )

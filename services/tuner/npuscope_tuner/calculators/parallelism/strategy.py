@@ -3,13 +3,14 @@
 from collections import defaultdict
 from dataclasses import asdict, fields
 
+from npuscope.model.steps.selection import at_step
 from npuscope.model.topology.layout import AXES, AXIS_OF_ROLE, rank_places
 from npuscope.model.topology.peers import marks_steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.job import PARALLEL_STRATEGY, RANKS
 from npuscope.v1 import parallelism_pb2 as api
 from npuscope.v1.run_pb2 import Skipped
-from npuscope_tuner.calculator import Calculator
+from npuscope_tuner.calculator import Calculator, requested_step
 from npuscope_tuner.calculators.parallelism.advice import (
     CHECKS,
     EXPOSED_COLLECTIVES,
@@ -28,10 +29,11 @@ _WAITING_COUNTS = (
     "Waiting for a late rank counts as exposed time here, so first fix any cause that the diagnosis names."
 )
 _UNSHARDED_ADVICE = "Overlap the gradient collectives with the backward pass"
-_TIMES = [field.name for field in fields(RankSums) if field.name not in ("step_count", "stage")]
+_TIMES = [field.name for field in fields(RankSums) if field.name != "step_count"]
 
 
 def get_parallel_strategy(run: RunData, request: api.GetParallelStrategyRequest) -> api.GetParallelStrategyResponse:
+    run = at_step(run, requested_step(request))
     compared, places, mode = compare(run, request), rank_places(run), _mode(run)
     response = api.GetParallelStrategyResponse(
         mode=mode, places=[api.RankPlace(rank=rank, **asdict(place)) for rank, place in places.items()]
@@ -82,7 +84,7 @@ def _judge(run: RunData, compared: Comparison, response: api.GetParallelStrategy
         if check.needs_steps and not marks_steps(run):
             response.skipped.append(Skipped(name=check.name, reason=NO_MARKERS))
             continue
-        value = check.measure(list(sums.values()))
+        value = check.measure(run, sums)
         if value is None:
             response.skipped.append(Skipped(name=check.name, reason=_NO_MEASURE))
             continue
@@ -103,11 +105,8 @@ def _rank_sums(run: RunData, compared: Comparison) -> dict[int, RankSums]:
     intervals = times["interval_ns"].fill_null(0)
     times = times.drop_columns("interval_ns").append_column("interval_ns", intervals).drop_null()
     sums = times.group_by("rank").aggregate([*((name, "sum") for name in _TIMES), ("step", "count")])
-    places = rank_places(run)
     return {
-        row["rank"]: RankSums(
-            **{name: row[f"{name}_sum"] for name in _TIMES}, step_count=row["step_count"], stage=places[row["rank"]].pp
-        )
+        row["rank"]: RankSums(**{name: row[f"{name}_sum"] for name in _TIMES}, step_count=row["step_count"])
         for row in sums.to_pylist()
     }
 

@@ -16,8 +16,6 @@ from npuscope.v1 import diagnosis_pb2 as api
 from npuscope_tuner.diagnosis.prose import sentence
 from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, Suspect
 
-# Looser than a verdict on speed alone could be, as the replay has the last word.
-SPEED_RATIO = 0.88
 _MOST_SUSPECTS = 8
 
 

@@ -12,6 +12,7 @@ from npuscope.model.replay.balance import (
     stage_compute,
 )
 from npuscope.model.replay.replayer import Saving
+from npuscope.model.stages import HEAVY_STAGE_EXCESS
 from npuscope.v1 import diagnosis_pb2 as api
 from npuscope_tuner.diagnosis.evidence.device_speeds import DeviceSpeeds
 from npuscope_tuner.diagnosis.evidence.kernel_gaps import kernel_gaps
@@ -95,7 +96,7 @@ def stage_suspects(job: Job, compute: Values) -> list[Suspect]:
     stage, totals, has_compute = job.peers.stage, stage_compute(job, compute), job.members.has_compute
     usual = lower_median(totals)
     excess = np.nan_to_num(ratio(totals, np.array(usual), 1) - 1)
-    is_heavy = excess > max(_LEAST_EXCESS, excess.max() / 2)
+    is_heavy = excess > max(HEAVY_STAGE_EXCESS, excess.max() / 2)
     if not is_heavy.any():
         return []
     blamed, others = is_heavy[stage], ~is_heavy[stage] & has_compute
