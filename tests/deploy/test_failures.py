@@ -1,5 +1,6 @@
 """Replicas on PostgreSQL, S3 and Valkey, some of which are killed while they work."""
 
+import json
 import signal
 from contextlib import ExitStack, closing
 
@@ -8,7 +9,6 @@ import pytest
 import redis
 
 from npuscope.client import Client
-from npuscope.workers.broker import RUNNING
 from npuscope_collector import parts
 from npuscope_collector.once import collect_once
 from npuscope_collector.settings import CollectorSettings
@@ -40,8 +40,9 @@ def resolve_to(addresses, monkeypatch):
 
 def busy_workers(valkey):
     with redis.Redis.from_url(valkey.url, decode_responses=True) as client:
-        tickets = [client.get(key) or "" for key in client.keys("npuscope:ticket:*")]
-    return {ticket.split()[1] for ticket in tickets if ticket.startswith(f"{RUNNING} parse")}
+        tasks = [json.loads(text) for key in client.keys("npuscope:celery:*task-meta-*") if (text := client.get(key))]
+    running = {task["result"]["hostname"] for task in tasks if task["status"] == "STARTED"}
+    return {worker for worker in running if worker.startswith("parse")}
 
 
 def test_killing_a_parser_a_worker_and_the_broker_changes_nothing_in_the_report(
