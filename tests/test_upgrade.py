@@ -6,19 +6,23 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from contextlib import closing
+from contextlib import closing, suppress
 from io import BytesIO
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 
+from npuscope.errors import InvalidInputError
 from npuscope.store.database import Database
 from npuscope.store.schema import captures
 from npuscope.store.settings import StoreSettings
+from npuscope.store.store import Store
+from npuscope_parser.local import ingest
 from npuscope_parser.parsed import PARSER_VERSION
 from npuscope_parser.receiving.cleaning import clean
 from npuscope_parser.receiving.settings import Retention
+from tests.support.languages import damage
 from tests.support.mesh import SLOW_RANK, capture_folder, job, serving_parser, small_job  # noqa: F401
 from tests.support.requirements import missing
 from tests.support.servers import postgres, s3  # noqa: F401
@@ -49,6 +53,20 @@ with closing(Store(StoreSettings(data_dir))) as store:
     names = ["sent", *(ingest(store, in_place, name).run for name in ("local", "twin"))]
     rows = lambda run: {table: run.query(f"FROM {table} ORDER BY ALL").to_pylist() for table in table_names()}
     print(json.dumps({name: rows(store.open_run(name)) for name in names}))
+"""
+WRITE_PROBLEMS = """
+import pathlib, sys
+from contextlib import closing, suppress
+from npuscope.errors import InvalidInputError
+from npuscope.store.settings import StoreSettings
+from npuscope.store.store import Store
+from npuscope_parser.local import ingest
+
+data_dir, *folders = map(pathlib.Path, sys.argv[1:])
+with closing(Store(StoreSettings(data_dir))) as store:
+    for folder in folders:
+        with suppress(InvalidInputError):
+            ingest(store, folder)
 """
 
 
@@ -120,3 +138,25 @@ def test_a_released_store_opens_whole(kind, released_path, job, copy_of, npuscop
             assert not any(b"hunter2" in path.read_bytes() for path in parser.store.files.fetch(keys))
         kernel_count = parser.store.open_run("sent").rows("SELECT count(*) FROM kernels")
         assert kernel_count == [(len(before["sent"]["kernels"]),)]
+
+
+def test_released_problems_get_the_kinds_that_a_new_parse_gives(released_path, job, data, tmp_path):  # noqa: F811
+    damage(job)
+    folders = [job, data / "raw-synthetic-hccl", data / "raw-unfinished"]
+    command = [sys.executable, "-P", "-c", WRITE_PROBLEMS, tmp_path / "old", *folders]
+    written = subprocess.run(command, env=os.environ | {"PYTHONPATH": released_path}, capture_output=True, text=True)
+    assert written.returncode == 0, written.stderr
+
+    kinds = []
+    for name in ("old", "new"):
+        with closing(Store(StoreSettings(tmp_path / name))) as store:
+            for folder in folders if name == "new" else ():
+                with suppress(InvalidInputError):
+                    ingest(store, folder)
+            with store.database.reading() as connection:
+                kinds.append(dict(connection.execute(sa.text("SELECT message, kind FROM problems")).all()))
+
+    old, new = ({message: found[message] for message in kinds[0].keys() & kinds[1].keys()} for found in kinds)
+    assert old == new
+    assert {"missing_file", "unreadable_file", "unreadable_capture", "damaged", "unverified_format"} <= {*old.values()}
+    assert all(kinds[0].values())

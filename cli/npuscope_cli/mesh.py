@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError, NotFoundError
 from npuscope.escaping import printable
+from npuscope.problems.messages import is_note, text_of, translate
 from npuscope.runs.ingesting import Ingested, Progress
-from npuscope.runs.notes import NOTE_PREFIX, is_note
 from npuscope.store.settings import StoreSettings, default_data_dir
+from npuscope.translation import ENGLISH
 from npuscope_cli.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -25,12 +26,14 @@ class Mesh:
     client: Client
     _ingest: Callable[[Path, str | None, Progress], Ingested]
 
-    def ingest(self, path: Path, run_name: str | None = None) -> Ingested:
+    def ingest(self, path: Path, run_name: str | None = None, language: int = ENGLISH) -> Ingested:
         """Stores the captures under `path`, and names the newest run among them. Notes go to stderr."""
         with progress_bar("Reading captures") as progress:
             found = self._ingest(path, run_name, progress)
-        for note in filter(is_note, found.left_out):
-            print(f"npuscope: {printable(note.message.removeprefix(NOTE_PREFIX))}", file=sys.stderr)
+        notes = list(filter(is_note, found.left_out))
+        translate(notes, language)
+        for note in notes:
+            print(f"npuscope: {printable(text_of(note))}", file=sys.stderr)
         return Ingested(found.run, [problem for problem in found.left_out if not is_note(problem)])
 
 

@@ -25,7 +25,7 @@ class Lang(enum.StrEnum):
 
 def usable_run_name(name: str | None) -> str | None:
     if name is not None and not is_run_name(name):
-        raise typer.BadParameter(RUN_NAME_RULE)
+        raise typer.BadParameter(str(RUN_NAME_RULE))
     return name
 
 

@@ -15,3 +15,8 @@ def printable(text: str) -> str:
 def as_cells(row: Iterable[object]) -> list[object]:
     """A spreadsheet would run text such as =1+1, but shows it as text after an apostrophe."""
     return [f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value for value in row]
+
+
+def as_text(name: object) -> str:
+    """A file's name need not be UTF-8, but a message or a database row must."""
+    return str(name).encode(errors="backslashreplace").decode()

@@ -5,6 +5,7 @@ import uuid
 import pyarrow as pa
 
 from npuscope.groups import encode_members
+from npuscope.problems.phrases import columns_of
 from npuscope.store.files import new_folder, scratch_folder
 from npuscope.tables import all_tables
 from npuscope.tables.job import PROBLEMS, RANKS
@@ -61,7 +62,7 @@ def _parse(store, rank, given):
     for facts in (*data.tables.pop(RANKS, RANKS.empty()).to_pylist(), {"rank_known": True}):
         data.learn(facts)
     assert derive_all([data]) == [None]
-    data.tables[PROBLEMS] = PROBLEMS.of_rows([{"path": path, "message": text} for path, text in data.problems])
+    data.tables[PROBLEMS] = PROBLEMS.of_rows([{"path": path, **columns_of(what)} for path, what in data.problems])
     with scratch_folder(store.settings) as scratch:
         digest = uuid.uuid4().hex * 2
         return store_tables(data, rank, digest, new_folder("captures", digest), store.settings, scratch)

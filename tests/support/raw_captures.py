@@ -4,8 +4,10 @@ import shutil
 from dataclasses import dataclass
 
 from npuscope.captures.discovery import find_captures
+from npuscope.problems.phrases import NOTE_KINDS, kind_of, message_of
 from npuscope.tables import all_tables
 from npuscope.tables.job import RANKS
+from npuscope.translation import ENGLISH
 from npuscope_parser.derive.pipeline import derive_all
 from npuscope_parser.readers.assembly import CaptureData, read_captures
 from npuscope_simulator.model.kernels import Core, Kernel
@@ -31,11 +33,11 @@ class Decoded:
 
     @property
     def damage(self):
-        return [message for _, message in self.data.problems if not message.startswith("note: ")]
+        return [str(what) for _, what in self.data.problems if kind_of(what) not in NOTE_KINDS]
 
     @property
     def notes(self):
-        return [message for _, message in self.data.problems if message.startswith("note: ")]
+        return [message_of(what, ENGLISH) for _, what in self.data.problems if kind_of(what) in NOTE_KINDS]
 
 
 def decode(path):

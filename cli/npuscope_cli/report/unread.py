@@ -7,10 +7,11 @@ from pathlib import Path
 
 from npuscope.client import Client
 from npuscope.runs.ingesting import Ingested
-from npuscope.runs.notes import is_superseded
 from npuscope.v1.parser_pb2 import GetRunRequest, GetRunResponse
-from npuscope.v1.run_pb2 import Problem
+from npuscope.v1.run_pb2 import PROBLEM_KIND_COPY, PROBLEM_KIND_OLDER_RUN, Problem
 
+# Such input is a part of the run, or cannot be newer than it.
+_SUPERSEDED = (PROBLEM_KIND_COPY, PROBLEM_KIND_OLDER_RUN)
 # The profiler's local time, in the name of a capture's folder.
 _STAMP = re.compile(r"_(\d{14})(?:\d{3})?_")
 # Ranks start to profile at different moments, and clocks differ.
@@ -21,7 +22,7 @@ _EARLIEST_TRUE_TIME_S = 1_500_000_000
 
 def possibly_newer(client: Client, folder: Path, found: Ingested) -> list[Problem]:
     """All that was left out, unless it is shown to be older than the run."""
-    if not (unread := [problem for problem in found.left_out if not is_superseded(problem)]):
+    if not (unread := [problem for problem in found.left_out if problem.kind not in _SUPERSEDED]):
         return []
     run = client.parser.GetRun(GetRunRequest(run=found.run))
     unread = [problem for problem in unread if not _is_named_earlier(problem.path, run)]

@@ -19,6 +19,7 @@ from typing import IO
 
 from npuscope.captures.kinds import EXPORT_MARK, kind_of
 from npuscope.errors import InvalidInputError, LimitError, UnavailableError
+from npuscope.problems.phrases import phrase
 from npuscope.scratch import scratch_folder
 
 MOST_ARCHIVE_FILES = 200_000
@@ -46,11 +47,11 @@ class _TarEntry(tarfile.TarInfo):
     def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
         """tarfile's hook for subclasses. It would load a header of any size, and take a bad one for the tar's end."""
         if self.type in _EXTENDED_HEADERS and not 0 <= self.size <= MOST_HEADER_BYTES:
-            raise LimitError(f"an entry's header is larger than the limit of {MOST_HEADER_BYTES // 2**10} KiB")
+            raise LimitError(phrase("large_header", limit=MOST_HEADER_BYTES // 2**10))
         try:
             return super()._proc_member(tar)  # type: ignore[misc,no-any-return]
         except tarfile.HeaderError as error:
-            raise InvalidInputError(f"its entry {self.name!r} has a damaged header ({error})") from error
+            raise InvalidInputError(phrase("damaged_header", name=self.name, reason=str(error))) from error
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,7 @@ def expansion_limit(packed_bytes: int) -> int:
 
 
 def expansion_error(limit_bytes: int) -> LimitError:
-    return LimitError(
-        f"it expands past {limit_bytes // 2**20:,} MiB; the limit is {MOST_EXPANSION_RATIO} times its packed size"
-    )
+    return LimitError(phrase("expands_too_far", limit=limit_bytes // 2**20, times=MOST_EXPANSION_RATIO))
 
 
 @contextmanager
@@ -97,10 +96,10 @@ def unpacked(archive: Path) -> Iterator[Path]:
             folder = stack.enter_context(scratch_folder(Path(tempfile.gettempdir())))
             _extract(archive, folder)
         except _DAMAGE as error:
-            reason = str(error).partition("\n")[0] or "it ends too soon"
+            reason = str(error).partition("\n")[0] or phrase("ends_too_soon")
             if isinstance(error, OSError) and error.errno not in _DAMAGE_NUMBERS:
-                raise UnavailableError(f"it cannot be unpacked into TMPDIR for now ({reason})") from error
-            raise InvalidInputError(f"it cannot be unpacked ({reason})") from error
+                raise UnavailableError(phrase("no_room_to_unpack", reason=reason)) from error
+            raise InvalidInputError(phrase("not_unpacked", reason=reason)) from error
         yield folder
 
 
@@ -131,15 +130,15 @@ def _checked(members: Iterable[_Member], limit_bytes: int) -> Iterator[_Member]:
     for count, member in enumerate(members, start=1):
         total_bytes += member.size_bytes
         if member.path.startswith("/") or ".." in member.path.split("/"):
-            raise InvalidInputError(f"its entry {member.name!r} points outside the archive")
+            raise InvalidInputError(phrase("entry_outside", name=member.name))
         if member.size_bytes < 0:
-            raise InvalidInputError(f"its entry {member.name!r} has a negative size")
+            raise InvalidInputError(phrase("entry_negative", name=member.name))
         if not (member.is_file or member.is_folder):
-            raise InvalidInputError(f"its entry {member.name!r} is a link or a device")
+            raise InvalidInputError(phrase("entry_special", name=member.name))
         if member.path.count("/") > MOST_ARCHIVE_LEVELS:
-            raise LimitError(f"its folders are nested deeper than the limit of {MOST_ARCHIVE_LEVELS} levels")
+            raise LimitError(phrase("deep_folders", limit=MOST_ARCHIVE_LEVELS))
         if count > MOST_ARCHIVE_FILES:
-            raise LimitError(f"it holds more than {MOST_ARCHIVE_FILES:,} files, which is the limit")
+            raise LimitError(phrase("many_files", limit=MOST_ARCHIVE_FILES))
         if total_bytes > limit_bytes:
             raise expansion_error(limit_bytes)
         yield member

@@ -14,6 +14,8 @@ from npuscope.captures.kinds import FileKind, kind_of, named_kind, write_ahead_l
 from npuscope.captures.ranks import rank_in_name
 from npuscope.captures.selection import split_folder
 from npuscope.errors import InvalidInputError, LimitError, NotFoundError, NpuscopeError, UnavailableError
+from npuscope.problems.phrases import phrase, reason_of
+from npuscope.translation import Phrase
 
 _EXPORT_FOLDER = re.compile(r"ASCEND_PROFILER_OUTPUT|mindstudio_profiler_output", re.IGNORECASE)
 _OLD_EXPORT_FOLDER = re.compile(r"device_\d+/(summary|timeline)")
@@ -44,7 +46,7 @@ class Search:
     root: Path
     captures: list[Capture] = field(default_factory=list)
     # What could not be looked into: the path from `root`, and why.
-    unreadable: dict[str, str] = field(default_factory=dict)
+    unreadable: dict[str, Phrase] = field(default_factory=dict)
     # Archives, and folders named as a profiler names its own, that hold no capture: their paths from `root`.
     empty: list[str] = field(default_factory=list)
     profiler_folders: list[Path] = field(default_factory=list)
@@ -115,7 +117,7 @@ def _add_archive(search: Search, archive: Path, folder: Path) -> list[NpuscopeEr
     else:
         search.empty.append(str(name))
     # Each level would multiply the limit on expanded size.
-    too_deep = LimitError("it is an archive in an archive; unpack the outer one first")
+    too_deep = LimitError(phrase("nested_archive"))
     return [_refuse(search, name / file.relative_to(folder), too_deep) for file in archives]
 
 
@@ -134,8 +136,8 @@ def _empty_folders(search: Search, captures: Iterable[Capture], archives: Iterab
 
 
 def _refuse(search: Search, name: PurePosixPath, error: NpuscopeError) -> NpuscopeError:
-    search.unreadable[str(name)] = f"was refused: {error}"
-    return type(error)(f"{search.root / name} was refused: {error}")
+    search.unreadable[str(name)] = refusal = phrase("refused", reason=reason_of(error))
+    return type(error)(f"{search.root / name} {refusal}")
 
 
 def _captures(root: Path, files: Sequence[Path], prefix: PurePosixPath, root_label: str) -> list[Capture]:
@@ -212,13 +214,12 @@ def _worth_opening(search: Search, archives: Iterable[Path]) -> list[Path]:
         if _NAMED_LIKE_A_CAPTURE.search(stem):
             chosen.append(archive)
         else:
-            reason = "was not opened, as it lies beside unpacked captures; unpack it if it holds more ranks"
-            search.unreadable[archive.relative_to(search.root).as_posix()] = reason
+            search.unreadable[archive.relative_to(search.root).as_posix()] = phrase("unopened_archive")
     return chosen
 
 
 def _walk(search: Search, boundary: Path | None) -> Iterator[Path]:
-    def leave_out(path: Path, reason: str) -> None:
+    def leave_out(path: Path, reason: Phrase) -> None:
         search.unreadable[path.relative_to(search.root).as_posix()] = reason
 
     visited: set[Path] = set()
@@ -231,7 +232,7 @@ def _walk(search: Search, boundary: Path | None) -> Iterator[Path]:
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name, reverse=True)
         except OSError as error:
-            leave_out(folder, f"cannot be listed: {error.strerror}")
+            leave_out(folder, phrase("unlisted", reason=error.strerror))
             search.unlisted.append(folder)
             continue
         if PROFILER_FOLDER.fullmatch(folder.name):
@@ -241,9 +242,9 @@ def _walk(search: Search, boundary: Path | None) -> Iterator[Path]:
             if _NEVER_SEARCHED.fullmatch(entry.name):
                 continue
             if entry.is_symlink() and not path.exists():
-                leave_out(path, "is a link to something that does not exist")
+                leave_out(path, phrase("dangling_link"))
             elif entry.is_symlink() and boundary and not path.resolve().is_relative_to(boundary):
-                leave_out(path, "is a link out of the watched folder")
+                leave_out(path, phrase("outward_link"))
             elif entry.is_dir():
                 pending.append(path)
             elif entry.is_file():

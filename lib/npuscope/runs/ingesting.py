@@ -8,12 +8,13 @@ from pathlib import Path
 
 from npuscope.captures.discovery import Capture, Search, find_captures
 from npuscope.errors import InvalidInputError, NotFoundError
-from npuscope.runs.notes import COPY_PREFIX
+from npuscope.escaping import as_text
+from npuscope.problems.messages import new_problem
+from npuscope.problems.phrases import phrase, reason_of
 from npuscope.v1.run_pb2 import Problem
 
 # Called with the captures done so far and their total.
 Progress = Callable[[int, int], None]
-_EMPTY = "holds no profile data; its job may have died, or still be writing it"
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Inventory:
         self.stopping = threading.Event()
         self._digests: dict[Capture, Future[str]] = {}
         self.by_digest: dict[str, Capture] = {}
-        self.left_out = [Problem(path=as_text(label), message=why) for label, why in self.search.unreadable.items()]
-        self.left_out += [Problem(path=as_text(label), message=_EMPTY) for label in self.search.empty]
+        self.left_out = [new_problem(label, why) for label, why in self.search.unreadable.items()]
+        self.left_out += [new_problem(label, phrase("empty_capture")) for label in self.search.empty]
         if not self.search.captures:
             why = "".join(f"; {problem.path} {problem.message}" for problem in self.left_out[:1])
             raise NotFoundError(f"no profile found in {path}: expected folders such as *_ascend_pt{why}")
@@ -63,21 +64,13 @@ class Inventory:
         try:
             first = self.by_digest.setdefault(digest.result(), capture)
         except (OSError, InvalidInputError) as error:
-            self._leave_out(capture, f"was left out: {error}")
+            self.left_out.append(new_problem(capture.label, phrase("capture_left_out", reason=reason_of(error))))
             return
         if first is not capture:
-            self._leave_out(capture, f"{COPY_PREFIX}{first.label}, and counts once")
+            self.left_out.append(new_problem(capture.label, phrase("copy", label=first.label)))
 
     def labels(self) -> dict[str, str]:
         """By digest. Raises if every capture was left out."""
         if not self.by_digest:
             raise InvalidInputError(f"{self.left_out[-1].path} {self.left_out[-1].message}")
         return {digest: as_text(capture.label) for digest, capture in self.by_digest.items()}
-
-    def _leave_out(self, capture: Capture, message: str) -> None:
-        self.left_out.append(Problem(path=as_text(capture.label), message=as_text(message)))
-
-
-def as_text(name: str | Path) -> str:
-    """A file's name need not be UTF-8, but a message or a database row must."""
-    return str(name).encode(errors="backslashreplace").decode()

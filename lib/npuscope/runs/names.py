@@ -3,12 +3,10 @@
 import re
 
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
 
 _LONGEST_BYTES = 200
-RUN_NAME_RULE = (
-    f"a run's name is 1 to {_LONGEST_BYTES} bytes of UTF-8 without a slash or a control character, "
-    "is not . or .., and does not start with -"
-)
+RUN_NAME_RULE = phrase("run_name_rule", limit=_LONGEST_BYTES)
 # A command line would take these for a path or an option, or could not show them. Surrogates are not UTF-8.
 _UNUSABLE = re.compile(r"\A(-|\.{0,2}\Z)|[/\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 

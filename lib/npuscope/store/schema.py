@@ -6,7 +6,7 @@ from npuscope.tables import all_tables
 from npuscope.tables.schema import FLAG, INTEGER, REAL, TEXT, Home, Table
 
 # The newest migration. Knowing it here spares each command the import of Alembic.
-REVISION = "0006"
+REVISION = "0007"
 
 metadata = sa.MetaData(
     naming_convention={

@@ -9,6 +9,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from npuscope.errors import NotFoundError, RunChangedError
+from npuscope.problems.messages import stored_problem
 from npuscope.runs.references import PIN
 from npuscope.store.arriving import is_arriving
 from npuscope.store.consistency import comparable_steps, distant_captures
@@ -145,8 +146,8 @@ def _read_captures(connection: sa.Connection, run_id: int) -> list[StoredCapture
 
 def _read_problems(connection: sa.Connection, run_id: int) -> list[Problem]:
     problems = capture_rows[PROBLEMS]
-    query = _in_run(sa.select(uploads.c.label, problems.c.path, problems.c.message, problems.c.rank), problems, run_id)
+    query = _in_run(sa.select(uploads.c.label, problems), problems, run_id)
     return [
-        Problem(path=PurePosixPath(row.label, row.path).as_posix(), message=row.message, rank=row.rank)
+        stored_problem(PurePosixPath(row.label, row.path).as_posix(), row.rank, row.message, row.kind, row.phrase)
         for row in connection.execute(query)
     ]

@@ -80,6 +80,8 @@ PROBLEMS = Table(
     (
         RANK,
         Column("path", TEXT, "The file, from the capture's folder; empty for the capture as a whole."),
-        Column("message", TEXT, "What is wrong, and what it costs."),
+        Column("message", TEXT, "What is wrong, and what it costs, in English."),
+        Column("kind", TEXT, "The API's ProblemKind, in lower case and without its prefix: `missing_file`."),
+        Column("phrase", TEXT, "The message's key and values as JSON, for other languages; null from an older parse."),
     ),
 )

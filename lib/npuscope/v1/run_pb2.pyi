@@ -19,6 +19,110 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _ProblemKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ProblemKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ProblemKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PROBLEM_KIND_UNSPECIFIED: _ProblemKind.ValueType  # 0
+    """Not set."""
+    PROBLEM_KIND_DAMAGED: _ProblemKind.ValueType  # 1
+    """A file or a capture is used without its cut, damaged or impossible part."""
+    PROBLEM_KIND_MISSING_FILE: _ProblemKind.ValueType  # 2
+    """A file that an export should hold is not there."""
+    PROBLEM_KIND_UNREADABLE_FILE: _ProblemKind.ValueType  # 3
+    """A file gave nothing."""
+    PROBLEM_KIND_UNREADABLE_CAPTURE: _ProblemKind.ValueType  # 4
+    """A capture gave nothing, so its rank is left out."""
+    PROBLEM_KIND_EMPTY_CAPTURE: _ProblemKind.ValueType  # 5
+    """A profiler's folder or an archive holds no profile data."""
+    PROBLEM_KIND_UNFINISHED: _ProblemKind.ValueType  # 6
+    """The profiler, its export or a copy never finished."""
+    PROBLEM_KIND_AMBIGUOUS: _ProblemKind.ValueType  # 7
+    """A capture does not tell its rank, its device or an op's group."""
+    PROBLEM_KIND_INCONSISTENT: _ProblemKind.ValueType  # 8
+    """A capture's time or step markers do not fit those of the run's other captures."""
+    PROBLEM_KIND_INACCESSIBLE: _ProblemKind.ValueType  # 9
+    """A folder, link or archive could not be looked into."""
+    PROBLEM_KIND_UNOPENED_ARCHIVE: _ProblemKind.ValueType  # 10
+    """An archive beside unpacked captures was left closed."""
+    PROBLEM_KIND_COPY: _ProblemKind.ValueType  # 11
+    """A capture is a copy of another, and counts once."""
+    PROBLEM_KIND_OLDER_RUN: _ProblemKind.ValueType  # 12
+    """Captures belong to an older run."""
+    PROBLEM_KIND_OTHER_RUN: _ProblemKind.ValueType  # 13
+    """Captures belong to another run, which may be newer."""
+    PROBLEM_KIND_UNVERIFIED_FORMAT: _ProblemKind.ValueType  # 14
+    """The answer rests on raw records whose decoding was never checked against hardware."""
+    PROBLEM_KIND_RUN_NAME: _ProblemKind.ValueType  # 15
+    """A run was renamed or joined, as its name was in use."""
+
+class ProblemKind(_ProblemKind, metaclass=_ProblemKindEnumTypeWrapper):
+    """What happened to a part of the input."""
+
+PROBLEM_KIND_UNSPECIFIED: ProblemKind.ValueType  # 0
+"""Not set."""
+PROBLEM_KIND_DAMAGED: ProblemKind.ValueType  # 1
+"""A file or a capture is used without its cut, damaged or impossible part."""
+PROBLEM_KIND_MISSING_FILE: ProblemKind.ValueType  # 2
+"""A file that an export should hold is not there."""
+PROBLEM_KIND_UNREADABLE_FILE: ProblemKind.ValueType  # 3
+"""A file gave nothing."""
+PROBLEM_KIND_UNREADABLE_CAPTURE: ProblemKind.ValueType  # 4
+"""A capture gave nothing, so its rank is left out."""
+PROBLEM_KIND_EMPTY_CAPTURE: ProblemKind.ValueType  # 5
+"""A profiler's folder or an archive holds no profile data."""
+PROBLEM_KIND_UNFINISHED: ProblemKind.ValueType  # 6
+"""The profiler, its export or a copy never finished."""
+PROBLEM_KIND_AMBIGUOUS: ProblemKind.ValueType  # 7
+"""A capture does not tell its rank, its device or an op's group."""
+PROBLEM_KIND_INCONSISTENT: ProblemKind.ValueType  # 8
+"""A capture's time or step markers do not fit those of the run's other captures."""
+PROBLEM_KIND_INACCESSIBLE: ProblemKind.ValueType  # 9
+"""A folder, link or archive could not be looked into."""
+PROBLEM_KIND_UNOPENED_ARCHIVE: ProblemKind.ValueType  # 10
+"""An archive beside unpacked captures was left closed."""
+PROBLEM_KIND_COPY: ProblemKind.ValueType  # 11
+"""A capture is a copy of another, and counts once."""
+PROBLEM_KIND_OLDER_RUN: ProblemKind.ValueType  # 12
+"""Captures belong to an older run."""
+PROBLEM_KIND_OTHER_RUN: ProblemKind.ValueType  # 13
+"""Captures belong to another run, which may be newer."""
+PROBLEM_KIND_UNVERIFIED_FORMAT: ProblemKind.ValueType  # 14
+"""The answer rests on raw records whose decoding was never checked against hardware."""
+PROBLEM_KIND_RUN_NAME: ProblemKind.ValueType  # 15
+"""A run was renamed or joined, as its name was in use."""
+Global___ProblemKind: _TypeAlias = ProblemKind  # noqa: Y015
+
+class _ProblemSeverity:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ProblemSeverityEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ProblemSeverity.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PROBLEM_SEVERITY_UNSPECIFIED: _ProblemSeverity.ValueType  # 0
+    """Not set."""
+    PROBLEM_SEVERITY_NOTE: _ProblemSeverity.ValueType  # 1
+    """A caveat, and no damage. Its message starts with `note: ` in every language."""
+    PROBLEM_SEVERITY_WARNING: _ProblemSeverity.ValueType  # 2
+    """Some input is lost, doubtful or left out."""
+    PROBLEM_SEVERITY_ERROR: _ProblemSeverity.ValueType  # 3
+    """A whole capture, folder or archive could not be read."""
+
+class ProblemSeverity(_ProblemSeverity, metaclass=_ProblemSeverityEnumTypeWrapper):
+    """How much a problem costs."""
+
+PROBLEM_SEVERITY_UNSPECIFIED: ProblemSeverity.ValueType  # 0
+"""Not set."""
+PROBLEM_SEVERITY_NOTE: ProblemSeverity.ValueType  # 1
+"""A caveat, and no damage. Its message starts with `note: ` in every language."""
+PROBLEM_SEVERITY_WARNING: ProblemSeverity.ValueType  # 2
+"""Some input is lost, doubtful or left out."""
+PROBLEM_SEVERITY_ERROR: ProblemSeverity.ValueType  # 3
+"""A whole capture, folder or archive could not be read."""
+Global___ProblemSeverity: _TypeAlias = ProblemSeverity  # noqa: Y015
+
 class _Language:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -272,25 +376,42 @@ class Problem(_message.Message):
     PATH_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     RANK_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    SEVERITY_FIELD_NUMBER: _builtins.int
+    PHRASE_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """The file or folder, from the folder that was searched."""
     message: _builtins.str
-    """What is wrong, and what it costs."""
+    """What is wrong, and what it costs. It is for people: a program reads `kind` and `severity`."""
     rank: _builtins.int
     """The rank that it concerns, where known."""
+    kind: Global___ProblemKind.ValueType
+    """What happened."""
+    severity: Global___ProblemSeverity.ValueType
+    """How much it costs. It follows from the kind."""
+    phrase: _builtins.str
+    """Opaque. It lets GetReport say a left-out problem in another language. Unset where the request names a language."""
     def __init__(
         self,
         *,
         path: _builtins.str = ...,
         message: _builtins.str = ...,
         rank: _builtins.int | None = ...,
+        kind: Global___ProblemKind.ValueType = ...,
+        severity: Global___ProblemSeverity.ValueType = ...,
+        phrase: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "rank", b"rank"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_phrase", b"_phrase", "_rank", b"_rank", "phrase", b"phrase", "rank", b"rank"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "message", b"message", "path", b"path", "rank", b"rank"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_phrase", b"_phrase", "_rank", b"_rank", "kind", b"kind", "message", b"message", "path", b"path", "phrase", b"phrase", "rank", b"rank", "severity", b"severity"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__phrase: _TypeAlias = _typing.Literal["phrase"]  # noqa: Y015
+    _WhichOneofArgType__phrase: _TypeAlias = _typing.Literal["_phrase", b"_phrase"]  # noqa: Y015
     _WhichOneofReturnType__rank: _TypeAlias = _typing.Literal["rank"]  # noqa: Y015
     _WhichOneofArgType__rank: _TypeAlias = _typing.Literal["_rank", b"_rank"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__phrase) -> _WhichOneofReturnType__phrase | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__rank) -> _WhichOneofReturnType__rank | None: ...
 
 Global___Problem: _TypeAlias = Problem  # noqa: Y015

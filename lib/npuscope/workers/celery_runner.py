@@ -15,6 +15,7 @@ from billiard.exceptions import TimeLimitExceeded, WorkerLostError
 from celery import states
 
 from npuscope.errors import NpuscopeError, UnavailableError
+from npuscope.problems.phrases import phrase
 from npuscope.workers.broker import HEARTBEAT_S, Broker, celery_app, explaining_broker_errors
 from npuscope.workers.roles import Role, Roles
 from npuscope.workers.tasks import CLOSED, Payload, Task, WorkerDiedError, read_outcome, timeout_error
@@ -143,7 +144,7 @@ class CeleryRunner:
             raise timeout_error(sent.timeout_s)
         # The list of workers says nothing of one that came after it was read.
         if worker not in self._live_workers and self._checked_at > sent.started_at + 2 * HEARTBEAT_S:
-            raise WorkerDiedError(f"the worker {worker} went silent")
+            raise WorkerDiedError(phrase("worker_silent", name=worker))
 
     def _fail_all(self, error: UnavailableError) -> None:
         with self._lock:
@@ -159,5 +160,5 @@ def _failure(state: dict[str, Any], sent: _Sent) -> NpuscopeError:
     if isinstance(state["result"], TimeLimitExceeded):
         return timeout_error(sent.timeout_s or 0)
     if isinstance(state["result"], WorkerLostError):
-        return WorkerDiedError(f"the worker process was lost: {state['result']}")
+        return WorkerDiedError(phrase("worker_lost", reason=str(state["result"])))
     return UnavailableError(f"the worker cannot run the task: {state['result']!r}")

@@ -13,6 +13,7 @@ from typing import Any
 from pebble import ProcessExpired, ProcessPool
 
 from npuscope.errors import UnavailableError
+from npuscope.problems.phrases import phrase
 from npuscope.workers.process import describe_exit, pin_to
 from npuscope.workers.roles import DEFAULT_ROLES, Role, Roles
 from npuscope.workers.tasks import CLOSED, Payload, Task, WorkerDiedError, read_outcome, run_named_task, timeout_error
@@ -83,7 +84,7 @@ class EmbeddedRunner:
                 raise timeout_error(timeout_s or 0) from None
             except ProcessExpired as error:
                 self._drop_own_pool()
-                raise WorkerDiedError(f"the worker process {describe_exit(error.exitcode)}") from None
+                raise WorkerDiedError(phrase("worker_ended", reason=describe_exit(error.exitcode))) from None
             except BrokenProcessPool, RuntimeError, OSError:
                 self._drop_own_pool()
         raise UnavailableError("a worker process cannot be started")

@@ -3,12 +3,15 @@
 import os
 import signal
 
+from npuscope.problems.phrases import phrase
+from npuscope.translation import Phrase
 
-def describe_exit(status: int) -> str:
+
+def describe_exit(status: int) -> Phrase:
     if status >= 0:
-        return f"exited with status {status}"
-    hint = ", as when memory runs out" if -status == signal.SIGKILL else ""
-    return f"was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
+        return phrase("exited", status=status)
+    key = "killed" if -status == signal.SIGKILL else "signalled"
+    return phrase(key, number=-status, name=signal.strsignal(-status))
 
 
 def pin_to(cpus: set[int]) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from npuscope.errors import InvalidInputError, LimitError, NotFoundError, NpuscopeError, UnavailableError
+from npuscope.problems.phrases import phrase
 from npuscope.workers.roles import Role
 
 logger = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class TaskTimeoutError(TaskError):
 
 
 def timeout_error(timeout_s: float) -> TaskTimeoutError:
-    return TaskTimeoutError(f"the task took more than {timeout_s:g} s, so its worker process was killed")
+    return TaskTimeoutError(phrase("task_timed_out", limit=timeout_s))
 
 
 _KEPT_ERRORS = {kind.__name__: kind for kind in (LimitError, InvalidInputError, NotFoundError, UnavailableError)}

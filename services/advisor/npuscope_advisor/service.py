@@ -1,9 +1,19 @@
 """AdvisorService."""
 
+from functools import partial
+
+from npuscope.problems.messages import translate
 from npuscope.rpc.service import Service
 from npuscope.store.store import Store
 from npuscope.v1 import advisor_pb2
-from npuscope.v1.advisor_pb2 import ListRulesRequest, ListRulesResponse, RuleDescription, Threshold
+from npuscope.v1.advisor_pb2 import (
+    AdviseRequest,
+    AdviseResponse,
+    ListRulesRequest,
+    ListRulesResponse,
+    RuleDescription,
+    Threshold,
+)
 from npuscope_advisor.advice import advise
 from npuscope_advisor.framework.catalog import Entry, catalog
 from npuscope_advisor.framework.texts import language_code
@@ -12,8 +22,14 @@ from npuscope_advisor.framework.texts import language_code
 def advisor_service(store: Store) -> Service:
     return Service(
         advisor_pb2.DESCRIPTOR.services_by_name["AdvisorService"],
-        {"Advise": lambda request: advise(store.open_run(request.run), request), "ListRules": list_rules},
+        {"Advise": partial(_advise, store), "ListRules": list_rules},
     )
+
+
+def _advise(store: Store, request: AdviseRequest) -> AdviseResponse:
+    response = advise(store.open_run(request.run), request)
+    translate(response.coverage.problems, request.language)
+    return response
 
 
 def list_rules(request: ListRulesRequest) -> ListRulesResponse:

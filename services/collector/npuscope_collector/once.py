@@ -10,7 +10,8 @@ from pathlib import Path
 from npuscope.captures.discovery import Capture, find_unpacked_captures
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError, NpuscopeError
-from npuscope.runs.ingesting import Ingested, Inventory, Progress, as_text
+from npuscope.escaping import as_text
+from npuscope.runs.ingesting import Ingested, Inventory, Progress
 from npuscope.v1 import upload_pb2 as api
 from npuscope.v1.run_pb2 import Problem
 from npuscope_collector.deletion import delete_stored

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from npuscope.captures.discovery import Capture
 from npuscope.check.names import DeviceName
-from npuscope.runs.ingesting import as_text
+from npuscope.escaping import as_text
 from npuscope.v1.upload_pb2 import Origin
 from npuscope_collector.rank_table import find_seat
 from npuscope_collector.shipping import Shipment

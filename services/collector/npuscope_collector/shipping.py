@@ -13,8 +13,8 @@ from npuscope.captures.discovery import Capture
 from npuscope.captures.manifest import FileEntry, describe_files
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError, NotFoundError, UnavailableError
+from npuscope.escaping import as_text
 from npuscope.rpc.channel import UnreachableError
-from npuscope.runs.ingesting import as_text
 from npuscope.v1 import upload_pb2 as api
 from npuscope_collector.parts import one_ahead, read_parts
 from npuscope_collector.rank_table import Seat

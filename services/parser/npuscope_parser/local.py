@@ -7,7 +7,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from npuscope.errors import NpuscopeError, UnavailableError
-from npuscope.runs.ingesting import Ingested, Progress, as_text
+from npuscope.escaping import as_text
+from npuscope.runs.ingesting import Ingested, Progress
 from npuscope.store.files import new_folder
 from npuscope.store.schema import captures
 from npuscope.store.scrubbing import scrub_stored_runs

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from npuscope.captures.discovery import Capture
 from npuscope.captures.ranks import named_rank
+from npuscope.problems.phrases import columns_of, phrase
 from npuscope.store.files import open_files, scratch_folder
 from npuscope.store.settings import StoreSettings
 from npuscope.store.table_files import put_tables
@@ -16,6 +17,7 @@ from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.job import GROUPS, PARALLEL_STRATEGY, PROBLEMS, RANKS
 from npuscope.tables.schema import Home
 from npuscope.tables.steps import STEPS
+from npuscope.translation import Phrase
 from npuscope_parser.derive.pipeline import all_summaries, derive_all
 from npuscope_parser.evidence.sync_points import pick_sync_points
 from npuscope_parser.parsed import ParsedCapture, unreadable
@@ -61,12 +63,12 @@ def _conclude(
     rank = _identify(data, capture)
     if failure:
         logger.debug("cannot analyse %s", capture.folder, exc_info=failure)
-        reason = f"its files contradict each other ({type(failure).__name__}: {failure})"
+        reason = phrase("contradiction", reason=f"{type(failure).__name__}: {failure}")
         return unreadable(digest, folder, reason, rank, _problems(data, capture))
     if not any(len(data.get(table)) for table in (STEPS, PARALLEL_STRATEGY)):
         return _without_data(source, data, rank)
     data.lost_files += missing_files(data, capture.files)
-    problems = [{"path": path, "message": message} for path, message in _problems(data, capture)]
+    problems = [{"path": path, **columns_of(problem)} for path, problem in _problems(data, capture)]
     data.tables[PROBLEMS] = PROBLEMS.of_rows(problems)
     return store_tables(data, rank or 0, digest, folder, settings, scratch)
 
@@ -91,14 +93,17 @@ def _without_data(source: CaptureToParse, data: CaptureData, rank: int | None) -
     """Each damaged file is a problem of its own, and the capture's line repeats the first as the cause."""
     digest, capture, folder = source
     causes = [(lost.path, lost.reason) for lost in data.lost_files] + data.problems
-    cause = f" ({PurePosixPath(causes[0][0]).name} {causes[0][1]})" if causes else ""
-    if len(capture.files) == len(causes) == 1 and not _path_from_label(capture, causes[0][0]):
-        return unreadable(digest, folder, causes[0][1], rank)
+    if not causes:
+        return unreadable(digest, folder, phrase("nothing_readable"), rank)
+    first_path, first = causes[0]
+    if len(capture.files) == len(causes) == 1 and not _path_from_label(capture, first_path):
+        return unreadable(digest, folder, first, rank)
     named = [(_path_from_label(capture, path), message) for path, message in causes]
-    return unreadable(digest, folder, f"holds no readable profile data{cause}", rank, named)
+    reason = phrase("nothing_readable_as", name=PurePosixPath(first_path).name, reason=first)
+    return unreadable(digest, folder, reason, rank, named)
 
 
-def _problems(data: CaptureData, capture: Capture) -> list[tuple[str, str]]:
+def _problems(data: CaptureData, capture: Capture) -> list[tuple[str, Phrase]]:
     found = [*data.problems, *(describe_loss(data, lost) for lost in data.lost_files)]
     return [(_path_from_label(capture, path), message) for path, message in found]
 
@@ -115,7 +120,6 @@ def _identify(data: CaptureData, capture: Capture) -> int | None:
     rank: int | None = data.facts["rank"] if "rank" in data.facts else named_rank(capture.label, capture.files)
     if rank is None and len(data.get(COMM_OPS)):
         rank = place
-        outcome = "it is shown alone, as rank 0" if rank is None else f"its place in its only group, {rank}, stands in"
-        data.problems.append(("", f"nothing names its rank (profiler_info_N.json would), so {outcome}"))
+        data.problems.append(("", phrase("no_rank") if rank is None else phrase("guessed_rank", rank=rank)))
     data.facts["rank_known"] = rank is not None
     return rank

@@ -1,9 +1,12 @@
 """What a parse gives. It imports nothing heavy, as the process that records a parse does not run it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from npuscope.problems.phrases import columns_of, phrase
 from npuscope.tables.job import PROBLEMS, RANKS
+from npuscope.translation import Phrase
 
 # Raise this when a capture would parse differently, so that stored ones are parsed again.
 PARSER_VERSION = 4
@@ -32,15 +35,14 @@ class ParsedCapture:
 
 
 def unreadable(
-    digest: str, folder: str, reason: str, rank: int | None = None, problems: list[tuple[str, str]] | None = None
+    digest: str, folder: str, reason: Phrase, rank: int | None = None, problems: Sequence[tuple[str, Phrase]] = ()
 ) -> ParsedCapture:
     """A capture that is only a line in its run's problems."""
-    whose = "the capture" if rank is None else f"rank {rank}"
-    found = [*(problems or []), ("", f"{reason}, so {whose} is left out")]
-    rows = [{"rank": rank, "path": path, "message": message} for path, message in found]
+    last = phrase("unreadable", reason=reason) if rank is None else phrase("unreadable_rank", reason=reason, rank=rank)
+    rows = [{"rank": rank, "path": path, **columns_of(problem)} for path, problem in [*problems, ("", last)]]
     return ParsedCapture(digest, folder, {}, {PROBLEMS.name: rows})
 
 
-def given_up(digest: str, folder: str, reason: str, rank: int | None) -> ParsedCapture:
+def given_up(digest: str, folder: str, reason: Phrase | str, rank: int | None) -> ParsedCapture:
     """A capture whose parse never came to an end, which need not be the fault of its files."""
-    return replace(unreadable(digest, folder, f"could not be parsed: {reason}", rank), parser_version=GIVEN_UP)
+    return replace(unreadable(digest, folder, phrase("not_parsed", reason=reason), rank), parser_version=GIVEN_UP)

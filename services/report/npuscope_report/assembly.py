@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from npuscope.client import Client
 from npuscope.errors import InvalidInputError
+from npuscope.problems.messages import translate
 from npuscope.rpc.fields import field_or_none
 from npuscope.runs.references import pinned
 from npuscope.v1.advisor_pb2 import AdviseRequest
@@ -60,4 +61,5 @@ def _diagnosed(client: Client, request: GetReportRequest, name: str, reference: 
         skipped=diagnosis.skipped,
     )
     report.coverage.ClearField("problems")
+    translate(report.problems, request.language)
     return report

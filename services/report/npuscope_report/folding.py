@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from npuscope.runs.notes import NOTE_PREFIX, is_note
+from npuscope.problems.messages import is_note, text_of
 from npuscope.v1.run_pb2 import Problem, Skipped
 from npuscope_report.words import Words
 
@@ -42,7 +42,7 @@ def _fold(alike: list[Problem], words: Words) -> list[Folded]:
 
 def _line(problems: list[Problem], phrase: str, words: Words) -> Folded:
     first, *others = problems
-    text = first.message.removeprefix(NOTE_PREFIX)
+    text = text_of(first)
     ranks = [problem.rank for problem in others if problem.HasField("rank")]
     if others and len(ranks) == len(others):
         text += words(f"{phrase}_ranks", ranks=words.ranks(ranks))

@@ -5,8 +5,8 @@ from math import floor, isnan, log10
 
 import numpy as np
 
+from npuscope.problems.messages import is_note
 from npuscope.rpc.fields import field_or_none
-from npuscope.runs.notes import is_note
 from npuscope.v1.advisor_pb2 import Finding
 from npuscope.v1.diagnosis_pb2 import Cause
 from npuscope.v1.report_pb2 import Report

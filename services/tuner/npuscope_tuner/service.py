@@ -5,6 +5,7 @@ from typing import Any
 
 from npuscope.model.steps.selection import in_range
 from npuscope.plugins import declared_in
+from npuscope.problems.messages import translate
 from npuscope.rpc.service import Service
 from npuscope.store.run_data import RunData
 from npuscope.store.store import Store
@@ -23,6 +24,7 @@ def _answer(store: Store, calculator: Calculator, request: Any) -> Any:
     run = _chosen_steps(store.open_run(request.run), calculator, request)
     response = calculator.calculate(run, request)
     response.coverage.CopyFrom(run.coverage)
+    translate(response.coverage.problems, getattr(request, "language", 0))
     return response
 
 

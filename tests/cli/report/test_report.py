@@ -41,7 +41,9 @@ def test_one_mishap_on_every_rank_takes_one_line(printed):
         report.problems.add(
             path=f"r{rank}/trace_view.json", message=f"is cut off after {rank * 999:,} events", rank=rank
         )
-        report.problems.add(path=f"r{rank}", message="note: has no step markers", rank=rank)
+        report.problems.add(
+            path=f"r{rank}", message="note: has no step markers", rank=rank, severity="PROBLEM_SEVERITY_NOTE"
+        )
     report.problems.add(path="r7/kernel_details.csv", message="is empty", rank=7)
     for name in ("first", "second"):
         report.skipped.add(name=name, reason="It needs shapes.")

@@ -53,7 +53,7 @@ def analyze(
     rules = advise_request(select, ignore, thresholds)
     rules.steps.CopyFrom(step_range(steps))
     with open_mesh(data_dir, server, tuner, advisor, for_path=path) as mesh:
-        found = mesh.ingest(path, run)
+        found = mesh.ingest(path, run, lang.in_api)
         show_report(
             mesh.client, found.run, left_out=found.left_out, lang=lang, as_json=as_json, out=out, rules=rules, full=full
         )

@@ -56,7 +56,9 @@ def compare(
     advisor: AdvisorOption = None,
 ) -> None:
     """Say what changed from one run, or rank, to another."""
-    from npuscope.runs.ingesting import as_text
+
+    from npuscope.escaping import as_text
+    from npuscope.problems.messages import translate
     from npuscope.v1.compare_pb2 import GetComparisonRequest, Selection
     from npuscope_cli.mesh import open_mesh
     from npuscope_cli.output import print_json
@@ -74,7 +76,7 @@ def compare(
         refuse_store_inside(path, data_dir, server)
     words = Words(lang.in_api)
     with open_mesh(data_dir, server, tuner, advisor, must_exist=len(paths) < len(set(names))) as mesh:
-        ingested = {name: mesh.ingest(path) for name, path in paths.items()}
+        ingested = {name: mesh.ingest(path, language=words.language) for name, path in paths.items()}
         before, after = (ingested[name].run if name in ingested else name for name in names)
         if before == after and baseline_rank == candidate_rank and 0 < len(paths) < len(set(names)):
             raise InvalidInputError(
@@ -91,6 +93,7 @@ def compare(
                 comparison.doubts.append(words("unread_input", folder=as_text(name), path=unread[0].path))
     for name, side in zip(names, (comparison.baseline, comparison.candidate), strict=True):
         side.coverage.problems.extend(ingested[name].left_out if name in ingested else ())
+        translate(side.coverage.problems, words.language)
     if as_json:
         print_json(comparison)
     else:

@@ -7,9 +7,9 @@ from importlib.metadata import version
 
 from npuscope.client import Client
 from npuscope.errors import NpuscopeError
+from npuscope.escaping import as_text
 from npuscope.rpc.background import repeating
 from npuscope.rpc.service import Service
-from npuscope.runs.ingesting import as_text
 from npuscope.v1 import nodes_pb2 as api
 from npuscope_collector.settings import CollectorSettings
 from npuscope_collector.shipping import Shipper

@@ -14,7 +14,9 @@ from prometheus_client import Counter, Gauge
 from npuscope.captures.discovery import Capture, Search, find_unpacked_captures, searched_archive
 from npuscope.captures.manifest import capture_digest, describe_files
 from npuscope.errors import InvalidInputError, NotFoundError, UnavailableError
-from npuscope.runs.ingesting import as_text
+from npuscope.escaping import as_text
+from npuscope.problems.phrases import phrase
+from npuscope.translation import Phrase
 from npuscope_collector.finishing import activity, fingerprint, unfinished_reason
 from npuscope_collector.outcomes import Receipt
 from npuscope_collector.settings import CollectorSettings
@@ -60,7 +62,7 @@ class WatchedFolder:
         self._ledger = ledger
         self._follow_up = FollowUp(shipper.client, ledger, deletes=settings.delete_shipped)
         self._sightings: dict[str, _Sighting] = {}
-        self._left_out: dict[str, str] = {}
+        self._left_out: dict[str, Phrase] = {}
 
     @property
     def is_busy(self) -> bool:
@@ -102,14 +104,15 @@ class WatchedFolder:
         try:
             search = find_unpacked_captures(self._root, follow_links=False)
         except (NotFoundError, InvalidInputError, OSError) as error:
-            search = Search(self._root, unreadable={".": f"cannot be searched: {error}"})
+            search = Search(self._root, unreadable={".": phrase("unsearched", reason=str(error))})
         self._log_left_out(search)
         self._left_out = search.unreadable
         return search
 
     def _log_left_out(self, search: Search) -> None:
-        for label, reason in search.unreadable.items() - self._left_out.items():
-            logger.warning("left out", extra={"path": os.path.normpath(self._root / label), "reason": reason})
+        for label, reason in search.unreadable.items():
+            if reason != self._left_out.get(label):
+                logger.warning("left out", extra={"path": os.path.normpath(self._root / label), "reason": str(reason)})
 
     def _with_receipt(self, label: str, source: _Source, entry: Shipped) -> Shipped:
         """A row from before the ledger kept receipts has none."""

@@ -9,7 +9,7 @@ from itertools import islice
 from npuscope.captures.discovery import Capture, Search
 from npuscope.client import Client
 from npuscope.errors import NpuscopeError
-from npuscope.runs.ingesting import as_text
+from npuscope.escaping import as_text
 from npuscope_collector.deletion import delete_stored
 from npuscope_collector.outcomes import Outcome, Receipt, Report, ask_about
 from npuscope_collector.watching.ledger import Ledger, Shipped

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npuscope.errors import InvalidInputError
-from npuscope.runs.ingesting import as_text
+from npuscope.escaping import as_text
 from npuscope_collector.outcomes import Receipt
 
 # The file's `user_version` counts the ones that it has had.

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from npuscope.runs.ingesting import as_text
+from npuscope.escaping import as_text
 from npuscope.v1.nodes_pb2 import CaptureOrder, NodeJob, NodeProgress
 from npuscope_collector.watching.job_logs import JobLogs, read_job_logs
 from npuscope_collector.watching.order_progress import Evidence, advice, fail, update_progress

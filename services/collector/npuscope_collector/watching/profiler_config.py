@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from npuscope.runs.ingesting import as_text
+from npuscope.escaping import as_text
 from npuscope.v1.nodes_pb2 import CaptureOrder
 from npuscope_collector.finishing import EXPORT_ORDERED
 

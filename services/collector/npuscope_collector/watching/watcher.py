@@ -2,7 +2,7 @@
 
 import time
 
-from npuscope.runs.ingesting import as_text
+from npuscope.escaping import as_text
 from npuscope_collector.settings import CollectorSettings
 from npuscope_collector.shipping import Shipper
 from npuscope_collector.watching.folder import WatchedFolder

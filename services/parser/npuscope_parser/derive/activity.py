@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.intervals import Intervals
+from npuscope.problems.phrases import phrase
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import COMMUNICATION_KERNEL, KERNELS
 from npuscope.tables.kernel_kinds import FUSED_COLLECTIVE
@@ -43,13 +44,10 @@ def trace_activity(data: CaptureData) -> Activity | None:
     computing, communicating = union(kernels) if is_fused.any() else listed, union(ops)
     stated_ns = pc.sum(steps["computing_ns"]).as_py() or 0
     if data.has_holes and not stated_ns:
-        data.problems.append(("", "lacks some of its device's work, so its compute and idle times are unknown"))
+        data.problems.append(("", phrase("lost_device_work")))
         return None
     if listed.total < stated_ns * (1 - _MISSING_COMPUTE_RATIO):
-        message = (
-            f"lists kernels for only {listed.total / stated_ns:.0%} of this rank's compute time; "
-            "kernel totals are too low, and idle time cannot be placed"
-        )
+        message = phrase("few_kernels", share=float(listed.total / stated_ns))
         data.problems.append((data.sources.get(KERNELS, ""), message))
         return None
     if (
@@ -57,7 +55,7 @@ def trace_activity(data: CaptureData) -> Activity | None:
         and len(kernels)
         and (pc.max(ops["step"]).as_py() or 0) > (pc.max(kernels["step"]).as_py() or 0)
     ):
-        message = "lists no kernels for this rank's last steps, so idle time cannot be placed"
+        message = phrase("no_last_kernels")
         data.problems.append((data.sources.get(KERNELS, ""), message))
         return None
     if not (busy := computing | communicating):

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.intervals import Times
+from npuscope.problems.phrases import phrase
 from npuscope.tables.communication import COMM_OPS, LINKS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
@@ -65,7 +66,7 @@ def _note_steps_left_out(data: CaptureData, numbers: list[int]) -> None:
     listed = with_known(exported, "computing_ns")["step"].drop_null().to_pylist()
     ran = pc.unique(data.get(KERNELS)["step"]).drop_null().to_pylist()
     if listed and (lacking := [step for step in ran if step > max(listed)]):
-        message = f"lacks {len(lacking)} of {len(numbers)} steps; their times are worked out from the kernels"
+        message = phrase("lost_steps", count=len(lacking), total=len(numbers))
         data.problems.append((data.sources[STEPS], message))
 
 

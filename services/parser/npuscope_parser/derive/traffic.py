@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from npuscope.groups import MOST_RANKS
 from npuscope.intervals import Intervals
+from npuscope.problems.phrases import phrase
 from npuscope.tables.communication import COMM_OPS, COMM_SIZES, COMM_TASKS, COMM_WAITS, LINKS, TRANSFERS
 from npuscope.tables.job import GROUPS
 from npuscope_parser.columns import (
@@ -171,7 +172,6 @@ def _groups_in_traffic(data: CaptureData) -> pa.Table:
     seen = aggregate(with_known(sightings, "group_key"), ["group_key"], local_rank="max", peer="max")
     seen_count = pc.add(pc.max_element_wise(seen["local_rank"], seen["peer"]), 1)
     if (pc.sum(seen_count).as_py() or 0) > _MOST_PLACES:
-        message = f"its traffic names more than {_MOST_PLACES:,} places in groups, so it does not say who is in them"
-        data.problems.append(("", message))
+        data.problems.append(("", phrase("many_places", limit=_MOST_PLACES)))
         return GROUPS.of(seen.select(["group_key"]))
     return GROUPS.of(seen.drop_columns("peer").append_column("seen_count", seen_count))

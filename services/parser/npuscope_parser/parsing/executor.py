@@ -9,6 +9,8 @@ from typing import Any
 
 from npuscope.captures.ranks import named_rank
 from npuscope.errors import NpuscopeError, UnavailableError
+from npuscope.problems.phrases import reason_of
+from npuscope.translation import Phrase
 from npuscope.workers.runner import Runner
 from npuscope.workers.tasks import Payload, TaskTimeoutError
 from npuscope_parser.parsed import PARSER_VERSION, ParsedCapture, given_up
@@ -37,7 +39,7 @@ class ParseJob:
     # Whether it may have ended a parser before.
     needs_isolation: bool = False
 
-    def give_up(self, reason: str) -> Parsed:
+    def give_up(self, reason: Phrase | str) -> Parsed:
         return Parsed(self, given_up(self.digest, self.folder, reason, named_rank(self.label, self.paths)))
 
 
@@ -131,7 +133,7 @@ class Executor:
         if len(batch) == 1:
             self._crashes[batch[0].digest] += 1
             if self._crashes[batch[0].digest] >= _MOST_CRASHES or isinstance(error, TaskTimeoutError):
-                return [batch[0].give_up(str(error))]
+                return [batch[0].give_up(reason_of(error))]
         for job in batch:
             self._submit([job])
         return []

@@ -15,6 +15,8 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
+from npuscope.translation import Phrase
 from npuscope_parser.columns import as_array, matches, take
 from npuscope_parser.readers.reader import Source
 from npuscope_parser.readers.values import NS_PER_US, choose_device, microseconds_to_ns, scaled
@@ -68,7 +70,7 @@ class Layout:
 @dataclass
 class Rows:
     table: pa.Table
-    problems: list[tuple[Path, str]] = field(default_factory=list)
+    problems: list[tuple[Path, Phrase]] = field(default_factory=list)
     device_id: int | None = None
     # Whether rows are lost from anywhere but the end.
     has_holes: bool = False
@@ -121,12 +123,12 @@ def read_file(path: Path, fields: Mapping[str, Field]) -> Rows:
     del cells
     problems, columns, lacking = [], {}, []
     if not is_utf8 and any(matches(column, _NOT_UTF8).any() for column in text.values()):
-        problems.append((path, f"has text that is not UTF-8, which is shown as {_NOT_UTF8}; save it as CSV UTF-8"))
+        problems.append((path, phrase("cells_not_utf8")))
     for key in found:
         columns[key], wrong = _convert(text[key], fields[key], layout)
         if wrong:
-            message = f"has {wrong[0]!r:.40} under {fields[key].headers[0]}, where a number belongs"
-            problems.append((path, f"{message}; such cells ({len(wrong):,}) count as empty"))
+            example, column = repr(wrong[0])[:40], fields[key].headers[0]
+            problems.append((path, phrase("not_a_number", value=example, column=column, count=len(wrong))))
     if any(columns[key].null_count for key in found if fields[key].required):
         present = {key: pc.is_valid(columns[key]) for key in found if fields[key].required}
         is_whole, is_filled = reduce(pc.and_, present.values()), reduce(pc.or_, present.values())
@@ -136,12 +138,11 @@ def read_file(path: Path, fields: Mapping[str, Field]) -> Rows:
         lacking = [fields[key].headers[0] for key in present if pc.any(pc.and_not(is_filled, present[key])).as_py()]
         columns = {key: column.filter(is_whole) for key, column in columns.items()}
     if damaged_count:
-        count = "1 row that is" if damaged_count == 1 else f"{damaged_count:,} rows that are"
-        why = f" (nothing under {', '.join(lacking)})" if lacking else ""
-        problems.append((path, f"has {count} cut short or damaged{why}, and left out"))
+        detail = phrase("empty_columns", columns=", ".join(lacking)) if lacking else ""
+        problems.append((path, phrase("damaged_rows", count=damaged_count, detail=detail)))
     if rounded := [key for key in found if fields[key].convert is timestamp and _is_rounded(text[key], columns[key])]:
         example = text[rounded[0]].drop_null()[0].as_py()
-        problems.append((path, f"has timestamps that a spreadsheet rounded ({example}); only its other values count"))
+        problems.append((path, phrase("rounded_timestamps", example=example)))
         columns |= {key: pa.nulls(len(columns[key]), pa.int64()) for key in rounded}
     return Rows(pa.table(columns), problems, has_holes=damaged_count > ends_damaged)
 
@@ -153,17 +154,17 @@ def find_layout(path: Path, required: Sequence[Field]) -> Layout:
         lines = itertools.islice(iter(partial(file.readline, _LONGEST_HEADER), ""), _MOST_LINES_ABOVE_HEADER)
         for line_count, line in enumerate(lines, start=1):
             if "\0" in line:
-                raise InvalidInputError("it is not UTF-8 text; save it as CSV UTF-8")
+                raise InvalidInputError(phrase("not_utf8"))
             for delimiter in _DELIMITERS:
                 header = next(csv.reader([line], delimiter=delimiter), [])
                 names = set(map(_plain, header))
                 lacking = [field for field in required if names.isdisjoint(map(_plain, field.headers))]
                 if not lacking:
                     if not line.endswith("\n"):
-                        raise InvalidInputError("it ends in its header, and has no rows")
+                        raise InvalidInputError(phrase("only_header"))
                     return Layout(header, delimiter, line_count)
                 fewest_lacking = min(fewest_lacking, lacking, key=len)
-    raise InvalidInputError(f"it has no column {', '.join(field.headers[0] for field in fewest_lacking)}")
+    raise InvalidInputError(phrase("no_column", columns=", ".join(field.headers[0] for field in fewest_lacking)))
 
 
 @lru_cache(maxsize=4096)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from npuscope.captures.kinds import FileKind
 from npuscope.tables.schema import Table
+from npuscope.translation import Phrase
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Reading:
 
     tables: Mapping[Table, pa.Table]
     # What was damaged in a file, and what that costs.
-    problems: Sequence[tuple[Path, str]] = field(default_factory=list)
+    problems: Sequence[tuple[Path, Phrase]] = field(default_factory=list)
     # What it knows of the capture's one row in `ranks`, by column.
     facts: Mapping[str, Any] = field(default_factory=dict)
     # Whether rows may be missing, so that a whole source of the same tables is better.
@@ -48,5 +49,5 @@ class Reader:
     tables: tuple[Table, ...]
     # Where readers overlap, the lowest wins.
     precedence: int
-    # Raises an InvalidInputError that says what is wrong, if nothing can be read.
+    # Raises an InvalidInputError with the phrase for what is wrong, if nothing can be read.
     read: Callable[[Source], Reading]

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
+from npuscope.translation import Phrase
 from npuscope_parser.columns import from_numpy, to_numpy
 from npuscope_parser.readers.reader import Source
 
@@ -76,7 +78,7 @@ def step_number(label: str | None) -> int | None:
     """The number in `step50`. A capture without step markers has a label without one."""
     digits = re.fullmatch(r"\D*(\d*)", label or "")
     if not digits:
-        raise InvalidInputError(f"{label!r} is not a step")
+        raise InvalidInputError(phrase("not_a_step", label=label))
     return count_or_none(digits[1])
 
 
@@ -87,9 +89,9 @@ def parse_op_name(name: str) -> tuple[str | None, str | None]:
     return (match["type"][0].lower() + match["type"][1:], match["digits"]) if match else (None, None)
 
 
-def choose_device(source: Source, path: Path, found: Collection[int]) -> tuple[int | None, list[tuple[Path, str]]]:
+def choose_device(source: Source, path: Path, found: Collection[int]) -> tuple[int | None, list[tuple[Path, Phrase]]]:
     """The device whose rows are this capture's, and a problem if those of others have no capture to go to."""
     if source.device_id is not None or not found:
         return source.device_id, []
     first, *others = sorted(found)
-    return first, [(path, f"holds {len(found)} devices; only device {first} is analysed")] if others else []
+    return first, [(path, phrase("several_devices", count=len(found), device=first))] if others else []

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from npuscope.problems.phrases import phrase
 from npuscope.store.files import new_folder
 from npuscope.store.store import Store
 from npuscope.workers.roles import PARSE
@@ -117,7 +118,7 @@ class Dispatcher:
         self._leased.update(job.digest for job in jobs)
         self._folders.update({job.digest: job.folder for job in jobs})
         hopeless = [job for job in jobs if rows[job.digest].lease_count >= _MOST_LEASES]
-        reason = f"the parser stopped each of the {_MOST_LEASES} times that it was reading it"
+        reason = phrase("parser_stopped", count=_MOST_LEASES)
         self._outcomes += [job.give_up(reason) for job in hopeless]
         self._executor.start([batch for batch in batches if batch[0] not in hopeless], self._capacity)
 

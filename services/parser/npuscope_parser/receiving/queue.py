@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from npuscope.problems.phrases import columns_of, phrase
 from npuscope.store.schema import captures, received
 from npuscope.tables.job import PROBLEMS, RANKS
 from npuscope_parser.parsed import PARSER_VERSION, ParsedCapture
@@ -108,7 +109,7 @@ def _with_senders_facts(parsed: ParsedCapture, facts: sa.Row[Any]) -> ParsedCapt
         rank = own["rank"]
         rows[RANKS.name] = [own | {name: getattr(facts, name) for name in ("host", "device_id") if own[name] is None}]
     if facts.unfinished_reason and not parsed.failure:
-        message = f"is partial, and may lack steps or events: it never finished, as {facts.unfinished_reason}"
-        rows[PROBLEMS.name] = [*rows.get(PROBLEMS.name, []), {"rank": rank, "path": "", "message": message}]
+        problem = {"rank": rank, "path": "", **columns_of(phrase("unfinished", reason=facts.unfinished_reason))}
+        rows[PROBLEMS.name] = [*rows.get(PROBLEMS.name, []), problem]
         counts[PROBLEMS.name] = len(rows[PROBLEMS.name])
     return replace(parsed, database_rows=rows, row_counts=counts)

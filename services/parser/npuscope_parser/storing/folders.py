@@ -8,14 +8,14 @@ from pathlib import PurePosixPath
 import sqlalchemy as sa
 
 from npuscope.errors import InvalidInputError, NotFoundError, UnavailableError
+from npuscope.problems.messages import new_problem
+from npuscope.problems.phrases import phrase
 from npuscope.runs.ingesting import Ingested
 from npuscope.runs.names import check_run_name
-from npuscope.runs.notes import NOTE_PREFIX, OLDER_RUN_PREFIX
 from npuscope.store.schema import capture_rows, captures, runs, uploads
 from npuscope.store.store import Store
 from npuscope.tables.job import PROBLEMS, RANKS
 from npuscope.v1.run_pb2 import Problem
-from npuscope.wording import name_ranks
 from npuscope_parser.parsed import PARSER_VERSION, ParsedCapture
 from npuscope_parser.storing import scopes
 from npuscope_parser.storing.archiving import archive_departed_runs
@@ -61,7 +61,7 @@ def store_folder(
     merge_run(store, newest.name)
     collect_garbage(store)
     left_out = [_other_run(run, newest) for run in others]
-    return Ingested(newest.name, [*left_out, *(Problem(path=".", message=NOTE_PREFIX + note) for note in notes)])
+    return Ingested(newest.name, [*left_out, *(new_problem(".", note) for note in notes)])
 
 
 def _record_new(connection: sa.Connection, parsed: Sequence[ParsedCapture], broken: Collection[str]) -> None:
@@ -112,9 +112,6 @@ def _other_run(run: PlacedRun, reported: PlacedRun) -> Problem:
     """A run with known ranks and times is reported ahead of a newer capture that lacks either."""
     members, ours = run.cluster.members, reported.cluster.window
     doubtful = [member for member in members if not (member.window and ours and member.window[1] <= ours[1])]
-    prefix = "may be newer, but belongs to another run, " if doubtful else OLDER_RUN_PREFIX
-    whose = "an unknown rank" if run.cluster.stands_alone else name_ranks(run.cluster.ranks)
-    return Problem(
-        path=min(member.label for member in doubtful or members),
-        message=f"{prefix}{run.name} ({whose}), and is left out of this report",
-    )
+    ranks = phrase("unknown_rank") if run.cluster.stands_alone else sorted(run.cluster.ranks)
+    path = min(member.label for member in doubtful or members)
+    return new_problem(path, phrase("other_run" if doubtful else "older_run", run=run.name, ranks=ranks))

@@ -6,7 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from npuscope.problems.phrases import phrase
 from npuscope.store.schema import runs, uploads
+from npuscope.translation import Phrase
 from npuscope_parser.storing import scopes
 
 # Each run's uploads, by its name.
@@ -24,16 +26,17 @@ def read_namesakes(connection: sa.Connection, name: str) -> Namesakes:
     return dict(found)
 
 
-def naming_notes(before: Namesakes, after: Namesakes, wanted: str, run: str, digests: Collection[str]) -> Iterator[str]:
+def naming_notes(
+    before: Namesakes, after: Namesakes, wanted: str, run: str, digests: Collection[str]
+) -> Iterator[Phrase]:
     """`run` is the one that the folder's captures, `digests`, have gone to."""
     names = {upload.digest: name for name, held in after.items() for upload in held}
     for name, held in before.items():
         now = {names[upload.digest] for upload in held if upload.digest in names}
         if now and name not in now:
-            yield f"the earlier run {name}, from {held[0].root}, is now named {min(now)}"
+            yield phrase("run_renamed", run=name, folder=held[0].root, name=min(now))
     if others := [upload for upload in after[run] if upload.digest not in digests]:
-        count = f"{len(others)} capture{'s' * (len(others) != 1)}"
         folders = ", ".join(sorted({upload.root for upload in others}))
-        yield f"run {run} also holds {count} of other ranks, from {folders}; give another --run if that is another job"
+        yield phrase("run_joined", run=run, count=len(others), folders=folders)
     if run != wanted:
-        yield f"another run is named {wanted}, so this one is {run}"
+        yield phrase("run_name_taken", wanted=wanted, run=run)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from npuscope.problems.phrases import phrase
 from npuscope.store.schema import capture_rows, captures
 from npuscope.tables.job import RANKS
 from npuscope_parser.parsed import GIVEN_UP, ParsedCapture, given_up
@@ -22,7 +23,7 @@ def record_captures(connection: sa.Connection, parsed: Sequence[ParsedCapture]) 
     except (sa.exc.DataError, sa.exc.IntegrityError, OverflowError, ValueError) as error:
         if len(parsed) > 1:
             return [recorded for capture in parsed for recorded in record_captures(connection, [capture])]
-        reason = f"the database refused its rows ({type(error).__name__})"
+        reason = phrase("rows_refused", reason=type(error).__name__)
         parsed = [given_up(parsed[0].digest, parsed[0].folder, reason, None)]
         _record(connection, parsed)
     return list(parsed)

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from math import isclose
 
-from npuscope.runs.notes import is_note
+from npuscope.captures.kinds import kind_of
+from npuscope.problems.messages import is_note
 from npuscope.v1.compare_pb2 import Change
+from npuscope.v1.run_pb2 import PROBLEM_KIND_MISSING_FILE, Problem
 from npuscope.wording import rank_list
 from npuscope_report.compare.changes import change
 from npuscope_report.compare.side import Side
@@ -67,13 +69,17 @@ def _lost_ranks(baseline: Side, candidate: Side) -> set[int]:
 
 def _damaged_paths(baseline: Side, candidate: Side) -> list[str]:
     """A file that both sides go without, as when traces are not kept, is no damage."""
-    shared_gaps = {problem.message for problem in baseline.run.problems if problem.message.startswith("is missing")}
+    shared_gaps = {kind_of(problem.path) for problem in baseline.run.problems if _is_missing_file(problem)}
     return [
         problem.path
         for problem in candidate.run.problems
-        if not (is_note(problem) or problem.message in shared_gaps)
+        if not (is_note(problem) or (_is_missing_file(problem) and kind_of(problem.path) in shared_gaps))
         and (candidate.rank is None or (problem.HasField("rank") and problem.rank == candidate.rank))
     ]
+
+
+def _is_missing_file(problem: Problem) -> bool:
+    return problem.kind == PROBLEM_KIND_MISSING_FILE
 
 
 def _outliers_hide_a_slowdown(baseline: Side, candidate: Side) -> bool:

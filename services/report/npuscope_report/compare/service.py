@@ -3,6 +3,7 @@
 from functools import partial
 
 from npuscope.client import Client
+from npuscope.problems.messages import translate
 from npuscope.rpc.service import Service
 from npuscope.store.store import Store
 from npuscope.v1 import compare_pb2 as api
@@ -40,6 +41,7 @@ def _compare(store: Store, client: Client, request: api.GetComparisonRequest) ->
     if not counts_time_before(baseline, candidate):
         response.skipped.add(name="before_first_kernel", reason=words("skip_no_time_before"))
     _compare_work(baseline, candidate, response, words)
+    translate([*response.baseline.coverage.problems, *response.candidate.coverage.problems], request.language)
     return response
 
 

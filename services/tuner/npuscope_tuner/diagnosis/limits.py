@@ -9,7 +9,7 @@ from npuscope.model.arrays import group_min
 from npuscope.model.collectives.window import has_all_members
 from npuscope.model.job import Job
 from npuscope.model.links import SlowLink, ranks_on_lone_links
-from npuscope.runs.notes import is_note
+from npuscope.problems.messages import is_note
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
 from npuscope.v1.diagnosis_pb2 import Replay

@@ -48,7 +48,7 @@ def set_cells(path, header, value, row_count):
 
 def damage(capture):
     decoded = decode(capture)
-    return " ".join([*decoded.damage, *(lost.reason for lost in decoded.data.lost_files)])
+    return " ".join([*decoded.damage, *(str(lost.reason) for lost in decoded.data.lost_files)])
 
 
 def test_an_impossible_rank_world_size_or_peer_leaves_the_job_at_its_size(capture, load):

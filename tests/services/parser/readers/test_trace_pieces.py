@@ -88,7 +88,7 @@ def test_damage_in_one_piece_is_located(copy_of, tmp_path, monkeypatch, mark, wr
     trace.write_bytes(content[:damage] + wrong + content[damage + 1 :])
     shrink(monkeypatch, 100_000)
     ((_, message),) = read(trace, tmp_path).problems
-    assert f"not valid JSON in UTF-8 at byte {content.rindex(b'{', 0, damage):,};" in message
+    assert f"not valid JSON in UTF-8 at byte {content.rindex(b'{', 0, damage):,};" in str(message)
 
 
 def host_call(index, stack=""):
@@ -114,7 +114,7 @@ def test_what_is_no_series_of_events_is_refused(tmp_path, filling):
     trace, event = tmp_path / "trace_view.json", json.dumps(host_call(1)).encode()
     trace.write_bytes(b"[" + event + b"," + filling + event + b"]")
     (lost,) = read(trace, tmp_path).lost_files
-    assert "within the limits of 16 MiB" in lost.reason
+    assert "within the limits of 16 MiB" in str(lost.reason)
 
 
 @pytest.mark.parametrize(
@@ -130,4 +130,4 @@ def test_one_damaged_event_costs_only_itself(copy_of, tmp_path, folder, pattern,
     trace.write_text(json.dumps(document))
     whole, damaged = read(original, tmp_path), read(trace, tmp_path)
     assert len(damaged.tables[HOST_SPANS]) == len(whole.tables[HOST_SPANS]) - 1
-    assert any("they (1) are left out" in message for _, message in damaged.problems)
+    assert any("they (1) are left out" in str(message) for _, message in damaged.problems)

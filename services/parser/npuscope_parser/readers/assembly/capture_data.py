@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from npuscope.tables.schema import Table
+from npuscope.translation import Phrase
 from npuscope_parser.readers.assembly.combining import combine, first_known
 
 
@@ -15,7 +16,7 @@ class LostFile:
     """A file that gave nothing. What that costs is known only once the other sources have filled in."""
 
     path: str
-    reason: str
+    reason: Phrase
     tables: tuple[Table, ...]
 
 
@@ -27,7 +28,7 @@ class CaptureData:
     # What is known of its one row in `ranks`, by column.
     facts: dict[str, Any] = field(default_factory=dict)
     # The path from the capture's folder, and what is wrong there.
-    problems: list[tuple[str, str]] = field(default_factory=list)
+    problems: list[tuple[str, Phrase]] = field(default_factory=list)
     lost_files: list[LostFile] = field(default_factory=list)
     # The path of each table's best source.
     sources: dict[Table, str] = field(default_factory=dict)

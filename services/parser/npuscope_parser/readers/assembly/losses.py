@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from npuscope.captures.kinds import FileKind, kind_of
+from npuscope.problems.phrases import phrase
 from npuscope.tables.communication import COMM_OPS, COMM_SIZES, COMM_TASKS, LINKS
 from npuscope.tables.device import ALLOCATIONS, KERNELS, MEMORY
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.job import PARALLEL_STRATEGY
 from npuscope.tables.steps import ITERATIONS, STEPS
+from npuscope.translation import Phrase
 from npuscope_parser.columns import matches
 from npuscope_parser.readers.assembly.capture_data import CaptureData, LostFile
 from npuscope_parser.readers.assembly.reading import all_readers
@@ -16,23 +18,21 @@ from npuscope_parser.readers.assembly.reading import all_readers
 _EXPORT_FOLDER = "ASCEND_PROFILER_OUTPUT"
 _DEVICE_FILES = ("step_trace_time.csv", "kernel_details.csv")
 _COMMUNICATION_FILES = ("communication.json", "communication_matrix.json")
-_CONTENTS = {
-    STEPS: "step times",
-    KERNELS: "kernels",
-    HOST_SPANS: "host calls",
-    COMM_OPS: "communication ops",
-    COMM_TASKS: "waits for peers",
-    LINKS: "link traffic",
-    COMM_SIZES: "packet sizes",
-    MEMORY: "memory use",
-    ALLOCATIONS: "allocations",
-    ITERATIONS: "iterations",
-    PARALLEL_STRATEGY: "parallel strategy",
-}
-_METADATA_CONTENTS = {
-    FileKind.PROFILER_INFO: "profiler options",
-    FileKind.PROFILER_METADATA: "declared groups",
-}
+# What a loss is described by. Each has a phrase `of_<name>`.
+_TABLES = (
+    STEPS,
+    KERNELS,
+    HOST_SPANS,
+    COMM_OPS,
+    COMM_TASKS,
+    LINKS,
+    COMM_SIZES,
+    MEMORY,
+    ALLOCATIONS,
+    ITERATIONS,
+    PARALLEL_STRATEGY,
+)
+_METADATA = (FileKind.PROFILER_INFO, FileKind.PROFILER_METADATA)
 
 
 def missing_files(data: CaptureData, files: Sequence[str]) -> list[LostFile]:
@@ -53,18 +53,22 @@ def missing_files(data: CaptureData, files: Sequence[str]) -> list[LostFile]:
         expected = [f"ascend_pytorch_profiler_{data.facts.get('rank', 0)}.db"]
     tables = {reader.kind: reader.tables for reader in all_readers()}
     return [
-        LostFile(f"{_EXPORT_FOLDER}/{name}", "is missing", tables[kind])
+        LostFile(f"{_EXPORT_FOLDER}/{name}", phrase("missing_file"), tables[kind])
         for name in expected
         if (kind := kind_of(name)) and kind not in kinds
     ]
 
 
-def describe_loss(data: CaptureData, lost: LostFile) -> tuple[str, str]:
+def describe_loss(data: CaptureData, lost: LostFile) -> tuple[str, Phrase]:
     # Only graph mode's traces have iterations.
     usual = set(lost.tables) - {ITERATIONS} if kind_of(lost.path) is FileKind.TRACE else lost.tables
-    contents = [words for table, words in _CONTENTS.items() if table in usual and table not in data.tables]
-    contents += [words for kind, words in _METADATA_CONTENTS.items() if kind is kind_of(lost.path)]
-    if not contents:
-        return lost.path, f"{lost.reason}; other files fill in, perhaps with less detail"
-    listed = " or ".join(filter(None, (", ".join(contents[:-1]), contents[-1])))
-    return lost.path, f"{lost.reason}; nothing is known of this rank's {listed}"
+    names = [table.name for table in _TABLES if table in usual and table not in data.tables]
+    names += [kind.name.lower() for kind in _METADATA if kind is kind_of(lost.path)]
+    if not names:
+        return lost.path, phrase("filled_in", reason=lost.reason)
+    contents = phrase(f"of_{names[0]}")
+    for name in names[1:]:
+        contents = phrase(
+            "list_last" if name == names[-1] else "list_more", first=contents, second=phrase(f"of_{name}")
+        )
+    return lost.path, phrase("not_filled_in", reason=lost.reason, contents=contents)

@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from npuscope.groups import MOST_RANKS
+from npuscope.problems.phrases import phrase
 from npuscope.runs.names import RUN_NAME_RULE, is_run_name
 from npuscope.store.consistency import CLOCK_SLACK_NS
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.job import RANKS
 from npuscope.tables.schema import INTEGER, REAL, Table
+from npuscope.translation import Phrase
 from npuscope_parser.columns import bounds, extremes, take, to_numpy
 
 _TIMED_TABLES = (KERNELS, COMM_OPS)
@@ -47,24 +49,24 @@ _POSSIBLE = {
 }
 
 
-def plausible_rows(table: Table, rows: pa.Table) -> tuple[pa.Table, list[str]]:
+def plausible_rows(table: Table, rows: pa.Table) -> tuple[pa.Table, list[Phrase]]:
     """The rows that can be true, and a message for each column that had others."""
     messages = []
     for name, possible in _checked_columns(table).items():
         if (wrong := _wrong_values(rows[name], possible)) is None:
             continue
-        found = f"has an impossible {name} ({rows[name].filter(wrong)[0].as_py()})"
-        messages.append(f"{found}; such rows of {table.name} ({pc.sum(wrong).as_py():,}) are left out")
+        value, count = str(rows[name].filter(wrong)[0].as_py()), pc.sum(wrong).as_py()
+        messages.append(phrase("impossible_rows", name=name, value=value, table=table.name, count=count))
         rows = rows.filter(pc.invert(wrong))
     if table in _TIMED_TABLES and len(overlong := _outlasting_their_stream(rows)):
-        found = f"has an impossible duration_ns ({rows['duration_ns'][overlong[0]]}), as later work ran on its stream"
-        messages.append(f"{found}; such rows of {table.name} ({len(overlong):,}) are left out")
+        value = str(rows["duration_ns"][overlong[0]])
+        messages.append(phrase("overlong_rows", value=value, table=table.name, count=len(overlong)))
         rows = take(rows, np.delete(np.arange(len(rows)), overlong))
     for name in _ratio_columns(table):
         rows, wrong_ratios = _without_wrong_ratios(table, rows, name)
         if len(wrong_ratios):
-            found = f"has an impossible {name} ({wrong_ratios[0]:g})"
-            messages.append(f"{found}; such values ({len(wrong_ratios):,}) count as unknown")
+            value = f"{wrong_ratios[0]:g}"
+            messages.append(phrase("impossible_values", name=name, value=value, count=len(wrong_ratios)))
     return rows, messages
 
 
@@ -97,16 +99,16 @@ def _without_wrong_ratios(table: Table, rows: pa.Table, name: str) -> tuple[pa.T
     return table.with_column(rows, name, pa.array(ratios, mask=is_unknown)), ratios[is_unknown & ~np.isnan(ratios)]
 
 
-def plausible_facts(facts: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def plausible_facts(facts: Mapping[str, Any]) -> tuple[dict[str, Any], list[Phrase]]:
     """The facts that can be true, and a message for each of the others."""
     kept, messages = {}, []
     for name, value in facts.items():
         if name == "run_name" and isinstance(value, str) and value and not is_run_name(value):
-            messages.append(f"has a run name that is ignored, as {RUN_NAME_RULE}")
+            messages.append(phrase("unusable_run_name", reason=RUN_NAME_RULE))
         elif value is None or _is_possible(name, value):
             kept[name] = value
         else:
-            messages.append(f"has an impossible {name} ({value!r:.40}), which is ignored")
+            messages.append(phrase("impossible_fact", name=name, value=repr(value)[:40]))
     return kept, messages
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,11 +19,13 @@ from npuscope.captures.kinds import FileKind, kind_of, plain_name
 from npuscope.captures.selection import first_lost_slice
 from npuscope.errors import InvalidInputError
 from npuscope.plugins import declared_in
+from npuscope.problems.phrases import phrase, reason_of
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import KERNELS
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.schema import Table
 from npuscope.tables.steps import STEPS
+from npuscope.translation import Phrase
 from npuscope_parser import readers
 from npuscope_parser.readers.assembly.capture_data import CaptureData, LostFile
 from npuscope_parser.readers.assembly.combining import COMBINED, combine, complete_kernels
@@ -35,10 +38,6 @@ logger = logging.getLogger(__name__)
 _DEVICE_IN_LABEL = re.compile(r"/device_(\d+)$")
 _CHUNK_BYTES = 2**20
 _LONGEST_REASON = 300
-_NO_DEVICE_SIDE = (
-    "has the host's calls, but the device's side is missing: no kernel or communication op was recorded; "
-    "check that the profiler's activities include the device, and that its export finished"
-)
 
 
 @cache
@@ -82,17 +81,17 @@ class _Assembly:
             reading = reader.read(Source(folder, list(paths), wanted, self._threads, self._device_id))
         except Exception as error:  # One bad file must not cost the capture's other files.
             logger.debug("cannot read %s", self._capture.folder / names[0], exc_info=True)
-            self._data.lost_files.append(LostFile(names[0], f"was left out: {self._explain(error)}", reader.tables))
+            reason = reason_of(error) if isinstance(error, InvalidInputError) else f"{type(error).__name__}: {error}"
+            self._leave_out(names[0], self._shortened(reason), reader)
             return
         if apart_ns := distance_from(self._parts, reading.tables):
-            reason = f"was left out: its times are {apart_ns / 60e9:,.0f} min from those of the capture's other files"
-            self._data.lost_files.append(LostFile(names[0], reason, reader.tables))
+            self._leave_out(names[0], phrase("distant_file", minutes=apart_ns / 60e9), reader)
             return
         self._data.problems += [
             (paths.get(path) or path.relative_to(folder).as_posix(), message) for path, message in reading.problems
         ]
         if (lost := first_lost_slice(names)) is not None:
-            self._data.problems.append((names[0], f"is one of a series that lacks slice {lost}"))
+            self._data.problems.append((names[0], phrase("lost_slice", number=lost)))
             reading = replace(reading, has_holes=True)
         self._keep(reading, wanted, names[0])
 
@@ -100,7 +99,7 @@ class _Assembly:
         self._data.tables = {table: combine(table, parts) for table, parts in self._parts.items()}
         infer(self._data)
         if _lacks_device_side(self._data):
-            self._data.problems.append((self._data.sources[HOST_SPANS], _NO_DEVICE_SIDE))
+            self._data.problems.append((self._data.sources[HOST_SPANS], phrase("no_device_side")))
         return self._data
 
     def _keep(self, reading: Reading, wanted: frozenset[Table], name: str) -> None:
@@ -118,7 +117,7 @@ class _Assembly:
             if table is KERNELS and parts:
                 parts[0], added_count = complete_kernels(parts[0], rows)
                 if added_count:
-                    message = f"lacks its last {added_count:,} kernels; {name} gives them, perhaps without shapes"
+                    message = phrase("lost_last_kernels", count=added_count, name=name)
                     self._data.problems.append((self._data.sources[table], message))
             elif table in COMBINED:
                 parts.append(rows)
@@ -133,15 +132,21 @@ class _Assembly:
         if plain_name(name) != name:
             packed, path = path, self._scratch / "expanded" / plain_name(name)
             if not _expand(packed, path):
-                self._data.problems.append((name, "is cut short or damaged; what could be expanded is used"))
+                self._data.problems.append((name, phrase("cut_gzip")))
         if reader.kind is not FileKind.RAW and not path.stat().st_size:
-            self._data.lost_files.append(LostFile(name, "is empty", reader.tables))
+            self._data.lost_files.append(LostFile(name, phrase("empty_file"), reader.tables))
             return None
         return path
 
-    def _explain(self, error: Exception) -> str:
-        """One line, the same wherever the capture lies."""
-        reason = str(error) if isinstance(error, InvalidInputError) else f"{type(error).__name__}: {error}"
+    def _leave_out(self, name: str, reason: Phrase | str, reader: Reader) -> None:
+        self._data.lost_files.append(LostFile(name, phrase("file_left_out", reason=reason), reader.tables))
+
+    def _shortened(self, reason: Any) -> Any:
+        """Each text in it as one line, the same wherever the capture lies."""
+        if isinstance(reason, Phrase):
+            return replace(reason, values={name: self._shortened(value) for name, value in reason.values.items()})
+        if not isinstance(reason, str):
+            return reason
         for folder in (self._scratch / "expanded", self._scratch, self._capture.folder):
             reason = reason.replace(f"{folder}/", "")
         return reason.strip().partition("\n")[0][:_LONGEST_REASON]
@@ -165,7 +170,7 @@ def _expand(packed: Path, target: Path) -> bool:
                     raise expansion_error(limit_bytes)
                 file.write(chunk)
         except (gzip.BadGzipFile, zlib.error) as error:
-            raise InvalidInputError(f"it cannot be expanded ({error})") from error
+            raise InvalidInputError(phrase("not_expanded", reason=str(error))) from error
         except EOFError:
             return False
     return True

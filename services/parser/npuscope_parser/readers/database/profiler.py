@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from npuscope.captures.kinds import FileKind
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
 from npuscope.tables.communication import COMM_OPS, COMM_TASKS
 from npuscope.tables.device import ALLOCATIONS, DEVICE_TASKS, FREQUENCIES, KERNELS, MEMORY
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
@@ -20,7 +21,6 @@ from npuscope_parser.readers.reader import Reader, Reading, Source
 from npuscope_parser.readers.text.profiler_metadata import read_metadata
 from npuscope_parser.readers.values import choose_device, count_or_none
 
-_UNTIMED = "has rows of {} without a start or an end; they ({:,}) are left out"
 _JSON_METADATA = ("ENV_VARIABLES", "distributed_args", "parallel_group_info")
 
 
@@ -28,7 +28,7 @@ def read(source: Source) -> Reading:
     path = source.paths[0]
     with open_sqlite(path) as database:
         if not database.has("STRING_IDS"):
-            raise InvalidInputError("it is not a profiler's database: it has no table STRING_IDS")
+            raise InvalidInputError(phrase("foreign_database"))
         tasks = device.read_tasks(database)
         device_id, problems = choose_device(source, path, pc.unique(tasks["device"]).drop_null().to_pylist())
         tasks = device.on_device(tasks, device_id)
@@ -41,7 +41,7 @@ def read(source: Source) -> Reading:
             tables |= host.host_tables(database, [tasks.filter(pc.is_in(tasks["start_ns"], kernel_starts)), ops])
         steps = database.integers("STEP_TIME", step="id", host_start_ns="startNs", host_end_ns="endNs")
     untimed = database.untimed_counts
-    problems += [(path, _UNTIMED.format(table, count)) for table, count in untimed.items()]
+    problems += [(path, phrase("untimed_rows", table=table, count=count)) for table, count in untimed.items()]
     tables |= {STEPS: STEPS.of(steps)} if len(steps) else {}
     return Reading(tables, problems, job.facts, has_holes="TASK" in untimed or "COMMUNICATION_OP" in untimed)
 

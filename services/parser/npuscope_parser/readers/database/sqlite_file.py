@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from npuscope.captures.kinds import write_ahead_log
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
 from npuscope_parser.columns import Column, from_numpy, map_labels
 
 _BATCH_ROWS = 1_000_000
@@ -108,4 +109,4 @@ def open_sqlite(path: Path) -> Iterator[SqliteFile]:
             connection.text_factory = lambda text: text.decode(errors="replace")
             yield SqliteFile(connection)
     except sqlite3.Error as error:
-        raise InvalidInputError(f"it is cut short or is not a database ({error})") from error
+        raise InvalidInputError(phrase("not_a_database", reason=str(error))) from error

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from npuscope.captures.kinds import FileKind
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase, reason_of
 from npuscope.tables.communication import COMM_OPS, COMM_TASKS
 from npuscope.tables.device import ALLOCATIONS, DEVICE_TASKS, FREQUENCIES, KERNELS, MEMORY
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
@@ -39,7 +40,6 @@ Tables = dict[Table, pa.Table]
 # Losing fewer kernels than this leaves a step breakdown that is still of use.
 _MOST_LOST_KERNEL_RATIO = 0.01
 _DEVICE_STREAMS = (layouts.STARS_LOG.stream, layouts.HWTS_LOG.stream, layouts.TRACK.stream)
-_NOTE = "note: this rests on raw {} records, whose decoding has never been checked against a capture from hardware"
 
 
 def read(source: Source) -> Reading:
@@ -54,7 +54,7 @@ def read(source: Source) -> Reading:
         try:
             read_chip(device)
         except InvalidInputError as error:
-            return Reading({}, [(source.folder, str(error))])
+            return Reading({}, [(source.folder, phrase("raw_unusable", reason=reason_of(error)))])
     tables: Tables = {}
     facts: dict[str, Any] = {}
     for folder in filter(None, (host, device)):
@@ -68,10 +68,12 @@ def read(source: Source) -> Reading:
             spans.append(found.pop(HOST_SPANS))
             tables |= found
     except InvalidInputError as error:
-        problems.add(source.folder, f"only its other data is used: {error}" if tables or spans else str(error))
+        problems.add(
+            source.folder, phrase("only_other_data" if tables or spans else "raw_unusable", reason=reason_of(error))
+        )
     if any(map(len, spans)):
         tables[HOST_SPANS] = pa.concat_tables(spans)
-    notes = [(source.folder, _NOTE.format(kind)) for kind in sorted(problems.unproven)]
+    notes = [(source.folder, phrase("unverified", records=kind)) for kind in sorted(problems.unproven)]
     lacks_kernels = problems.lost_kernel_count > _MOST_LOST_KERNEL_RATIO * len(tables.get(KERNELS, ()))
     has_holes = lacks_kernels or problems.lost_op_count > 0
     return Reading(tables | framework.memory, problems.found + notes, facts, has_holes=has_holes)
@@ -96,7 +98,7 @@ def _read_framework(source: Source, paths: Sequence[Path], host: Folder | None, 
     try:
         return read_framework(paths, read_timing(source.folder, setup), problems)
     except InvalidInputError as error:
-        problems.add(source.folder, f"its FRAMEWORK folder was left out: {error}")
+        problems.add(source.folder, phrase("framework_left_out", reason=reason_of(error)))
         return Framework()
 
 
@@ -105,23 +107,19 @@ def _read_cann(
 ) -> tuple[Tables, int | None]:
     """The tables, and the profiler's level."""
     if not (host and device):
-        raise InvalidInputError(f"its PROF folder has no {'device_N' if host else 'host'} folder")
-    unfinished = "" if host.has("end_info") and device.has("end_info") else "profiling never finished (no end_info)"
+        raise InvalidInputError(phrase("no_prof_folder", name="device_N" if host else "host"))
+    is_finished = host.has("end_info") and device.has("end_info")
     if not any(map(device.has, _DEVICE_STREAMS)):
-        reason = f"{unfinished}, and the device wrote no data" if unfinished else "the device wrote no data"
-        raise InvalidInputError(f"{reason}; capture again, and stop the profiler before the job exits")
-    if unfinished:
-        device.problems.add(device.capture, f"{unfinished}, so its last records may be missing")
+        raise InvalidInputError(phrase("no_device_data" if is_finished else "no_end_or_data"))
+    if not is_finished:
+        device.problems.add(device.capture, phrase("no_end_info"))
     setup, host_setup, dictionaries = read_device_setup(device), read_host_setup(host), Dictionaries(host)
     calls = read_calls(host)
     work = read_work(read_host(host, host_setup, dictionaries, calls, setup.device_id), device, setup)
     tables = {HOST_SPANS: api_spans(calls, dictionaries, host_setup), **_device_tables(work, framework, wanted)}
     if not any(len(tables.get(table, ())) for table in (KERNELS, COMM_OPS, DEVICE_TASKS, ITERATIONS)):
-        lacking = "the device's log has no whole task" if len(work.host.tasks) else "the host recorded no task"
-        raise InvalidInputError(f"{lacking} that could be joined")
-    host.problems.count(
-        host.capture, "names missing from its dictionary and shown as numbers", len(dictionaries.unresolved)
-    )
+        raise InvalidInputError(phrase("no_device_task" if len(work.host.tasks) else "no_host_task"))
+    host.problems.count(host.capture, "unresolved_names", len(dictionaries.unresolved))
     if not setup.chip.has_stars:
         host.problems.unproven.add(setup.chip.name)
     return tables, setup.level

@@ -2,6 +2,7 @@
 
 import orjson
 
+from npuscope.problems.phrases import phrase
 from npuscope_parser.readers.mindspore.parallel_strategy import read_document
 from npuscope_parser.readers.raw.files.folder import Folder
 from npuscope_parser.readers.reader import Reading
@@ -15,7 +16,7 @@ def read_strategy(folder: Folder) -> Reading | None:
         try:
             strategy = read_document(orjson.loads(b"" if after_a_hole else data.tobytes()))
         except AttributeError, TypeError, ValueError:
-            folder.problems.add(path, "was left out: its slices do not join into a parallel strategy")
+            folder.problems.add(path, phrase("file_left_out", reason=phrase("unjoined_strategy")))
             continue
         folder.problems.unproven.add("parallel-strategy")
         return strategy

@@ -2,6 +2,7 @@
 
 from npuscope.captures.kinds import FileKind
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
 from npuscope.tables.job import RANKS
 from npuscope.tables.steps import STEPS
 from npuscope_parser.readers.csv_file import Field, integer, microseconds, read_rows
@@ -21,7 +22,9 @@ _FIELDS = {
 def read(source: Source) -> Reading:
     rows = read_rows(source, _FIELDS)
     if not len(rows.table):
-        raise InvalidInputError(f"it {rows.problems[0][1]}" if rows.problems else "it has no rows")
+        raise InvalidInputError(
+            phrase("no_whole_rows", reason=rows.problems[0][1]) if rows.problems else phrase("no_rows")
+        )
     return Reading({STEPS: STEPS.of(rows.table)}, rows.problems, {"device_id": rows.device_id})
 
 

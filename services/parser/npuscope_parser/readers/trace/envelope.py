@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
 from npuscope_parser.readers.json_file import MOST_JSON_DEPTH, too_deep
 
 MOST_EVENT_BYTES = 16 * 2**20
@@ -76,7 +77,7 @@ def _find_opening(path: Path) -> tuple[bytes, re.Match[bytes]]:
             raise too_deep()
         if opening := _BARE.match(head) or _WRAPPED.search(head):
             return head, opening
-    raise InvalidInputError("it is not a trace in UTF-8: it holds no array of events")
+    raise InvalidInputError(phrase("not_a_trace"))
 
 
 def _find_last_event(path: Path, events_start: int) -> tuple[int, str]:
@@ -96,7 +97,7 @@ def _find_last_event(path: Path, events_start: int) -> tuple[int, str]:
                 raise too_deep() from error
             if is_event:
                 return offset + end, tail[end:]
-    raise InvalidInputError("it holds no whole event")
+    raise InvalidInputError(phrase("no_whole_event"))
 
 
 def _header(text: str) -> dict[str, Any]:

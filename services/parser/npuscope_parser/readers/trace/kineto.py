@@ -9,6 +9,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from npuscope.problems.phrases import phrase
 from npuscope.tables.communication import COMM_OPS
 from npuscope.tables.device import DEVICE_TASKS, KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
@@ -104,9 +105,9 @@ def interpret(events: Events, losses: Sequence[Loss], header: Mapping[str, Any],
         tables, work_categories = gloo.device_tables(host, job), gloo.OP_CATEGORIES
         facts["chip"] = "CPU"
     if count := tables.get(COMM_OPS, COMM_OPS.empty())["group_key"].null_count:
-        messages.append(f"does not name the process group of {count:,} ops, so they are not matched across ranks")
+        messages.append(phrase("unnamed_groups", count=count))
     if missing_count := _count_missing_kernels(events):
-        messages.append(f"lacks the kernels of {missing_count:,} launches, as when the profiler's buffer overflows")
+        messages.append(phrase("lost_kernels", count=missing_count))
     if len(host):
         tables[HOST_SPANS] = HOST_SPANS.of(host.drop_columns(["correlation", "task_type"]))
     has_holes = (

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.errors import LimitError
+from npuscope.problems.phrases import phrase
 from npuscope_parser.readers.trace.envelope import MOST_EVENT_BYTES, Envelope, decode_object
 
 PIECE_BYTES = 2 * 2**20
@@ -77,6 +78,5 @@ def array_text(envelope: Envelope, piece: range) -> pa.Array:
 
 def _too_large(piece: range) -> LimitError:
     return LimitError(
-        f"what follows byte {piece.start:,} is no series of events within the limits of "
-        f"{MOST_EVENT_BYTES // 2**20} MiB and {_MOST_EVENT_VALUES:,} values each"
+        phrase("large_event", offset=piece.start, limit=MOST_EVENT_BYTES // 2**20, count=_MOST_EVENT_VALUES)
     )

@@ -7,11 +7,13 @@ import pyarrow as pa
 
 from npuscope.captures.kinds import FileKind
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
 from npuscope.tables.communication import COMM_OPS, COMM_TASKS
 from npuscope.tables.device import DEVICE_TASKS, FREQUENCIES, KERNELS
 from npuscope.tables.host import HOST_SPANS, LAUNCHES
 from npuscope.tables.job import GROUPS, RANKS
 from npuscope.tables.steps import ALL_REDUCES, ITERATIONS
+from npuscope.translation import Phrase
 from npuscope_parser.memory import release_memory
 from npuscope_parser.readers.reader import Reader, Reading, Source
 from npuscope_parser.readers.trace import ascend, kineto
@@ -19,14 +21,10 @@ from npuscope_parser.readers.trace.damage import Loss
 from npuscope_parser.readers.trace.envelope import open_envelope
 from npuscope_parser.readers.trace.events import DAMAGED, Batches, read_events
 
-_CUT = "is cut short; its whole events are used, but any kernels, host calls and waits after the cut are unknown"
-_MALFORMED = "is not valid JSON in UTF-8 at byte {:,}; the events in such places ({:,}) are left out"
-_DAMAGED = "has events without a name, start or duration; they ({:,}) are left out"
-
 
 def read(source: Source) -> Reading:
     batches: Batches = defaultdict(list)
-    problems: list[tuple[Path, str]] = []
+    problems: list[tuple[Path, Phrase]] = []
     losses: list[Loss] = []
     ends_in_event = False
     for path in source.paths:
@@ -34,13 +32,13 @@ def read(source: Source) -> Reading:
         is_kineto = kineto.wrote(envelope)
         dialect = kineto.DIALECT if is_kineto else ascend.dialect_of(envelope)
         if lost := read_events(envelope, dialect, source.threads, batches):
-            problems.append((path, _MALFORMED.format(lost[0].offset, len(lost))))
+            problems.append((path, phrase("malformed_trace", offset=lost[0].offset, count=len(lost))))
             losses += lost
         ends_in_event |= envelope.ends_in_event
         if envelope.is_cut:
-            problems.append((path, _CUT))
+            problems.append((path, phrase("cut_trace")))
     if not batches:
-        raise InvalidInputError("it holds no event that a profiler writes")
+        raise InvalidInputError(phrase("foreign_events"))
     is_partial = bool(problems)
     events = {}
     for sort in list(batches):
@@ -52,7 +50,7 @@ def read(source: Source) -> Reading:
         reading = ascend.interpret(events, losses, source)
     problems += reading.problems
     if damaged_count := len(events[DAMAGED]):
-        problems.append((source.paths[0], _DAMAGED.format(damaged_count)))
+        problems.append((source.paths[0], phrase("damaged_events", count=damaged_count)))
     return Reading(reading.tables, problems, reading.facts, is_partial, has_holes=ends_in_event or reading.has_holes)
 
 

@@ -47,7 +47,7 @@ def read_ffts_counters(folder: Folder, setup: DeviceSetup, expands_ids: bool, ru
     stretches(folder, stream, counter_shift=6)
     kind, unit, subtask = records["head"] & KIND_MASK, records["unit"] >> 13, records["subtask"] & 0xFF
     unknown = ~np.isin(kind, (_PER_TASK, _PER_BLOCK))
-    folder.problems.count(stream.path, "records left out for an unknown kind", unknown.sum())
+    folder.problems.count(stream.path, "unknown_records", unknown.sum())
     has_context = (unit == _CONTEXT_UNIT) | (kind == _PER_BLOCK)
     context = np.where(has_context, records["context"], np.uint32(layouts.UNSET))
     keys = task_keys(*decode_ids(records["stream"], records["task"], expands_ids), context)

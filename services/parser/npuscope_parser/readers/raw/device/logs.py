@@ -58,7 +58,7 @@ def stretches(folder: Folder, stream: Stream, counter_shift: int) -> Array:
     breaks = np.zeros(len(counter) + 1, bool)
     breaks[1:-1] = np.diff(counter) % _COUNTER_MODULUS != 1
     breaks[stream.holes] = False
-    folder.problems.count(stream.path, "places where the device lost records", breaks.sum())
+    folder.problems.count(stream.path, "device_losses", breaks.sum())
     breaks[stream.holes] = True
     return np.cumsum(breaks[:-1], dtype=np.int32)
 
@@ -101,8 +101,8 @@ def _without_contexts(records: Array, is_end: Array, stretch: Array) -> Events:
 
 def _checked(folder: Folder, setup: DeviceSetup, stream: Stream, events: Events, is_known: Array) -> Log:
     untimely = is_known & ~setup.window.could_hold(setup.clock, events.tick)
-    folder.problems.count(stream.path, "records left out for an unknown kind", (~is_known).sum())
-    folder.problems.count(stream.path, "records left out for an impossible time", untimely.sum())
+    folder.problems.count(stream.path, "unknown_records", (~is_known).sum())
+    folder.problems.count(stream.path, "untimely_records", untimely.sum())
     events.stretch[:] += np.cumsum(untimely, dtype=np.int32)
     is_damaged = stream.is_damaged or bool(events.stretch.any())
     return Log(events[is_known & ~untimely], stream.path, is_damaged)

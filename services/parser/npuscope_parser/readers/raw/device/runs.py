@@ -45,7 +45,7 @@ def pair_runs(log: Log, problems: Problems) -> Runs:
     unpaired[first] = unpaired[last] = False
     spans_hole = events.stretch[first] != events.stretch[last]
     doubtful = spans_hole & np.isin(events.stream[first], _streams_that_reuse_ids(log, keys))
-    problems.count(log.path, "tasks left out for lack of a start or an end", unpaired.sum() + doubtful.sum())
+    problems.count(log.path, "unpaired_tasks", unpaired.sum() + doubtful.sum())
     strays = np.cumsum(unpaired)
     is_interrupted = spans_hole | (strays[first] != strays[last])
     order = np.flatnonzero(~doubtful)

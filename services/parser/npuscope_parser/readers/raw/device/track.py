@@ -32,8 +32,8 @@ def read_track(folder: Folder, setup: DeviceSetup, expands_ids: bool) -> Track:
     known = (kind >= _STEP_TAG) & (kind <= _BLOCK_COUNT)
     used = known & ~np.isin(kind, (_COPY, _OLD_FLIP))
     timely = setup.window.could_hold(setup.clock, records["tick"])
-    folder.problems.count(stream.path, "records left out for an unknown kind", (~known).sum())
-    folder.problems.count(stream.path, "records left out for an impossible time", (used & ~timely).sum())
+    folder.problems.count(stream.path, "unknown_records", (~known).sum())
+    folder.problems.count(stream.path, "untimely_records", (used & ~timely).sum())
     flips, tags, states, blocks = (
         select(records, timely & (kind == wanted)) for wanted in (_FLIP, _STEP_TAG, _TASK_STATE, _BLOCK_COUNT)
     )

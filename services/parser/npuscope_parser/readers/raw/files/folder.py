@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
+from npuscope.translation import Phrase
 from npuscope_parser.readers.raw.arrays import Array
 from npuscope_parser.readers.raw.files.framing import whole_records
 from npuscope_parser.readers.raw.files.layouts import Layout
@@ -23,25 +25,25 @@ _KEPT_PREFIX = "unaging."
 class Problems:
     """What was damaged or left out, and what the tables rest on."""
 
-    found: list[tuple[Path, str]] = field(default_factory=list)
+    found: list[tuple[Path, Phrase]] = field(default_factory=list)
     # The kinds of record in use that were never compared with a capture from hardware.
     unproven: set[str] = field(default_factory=set)
     lost_kernel_count: int = 0
     lost_op_count: int = 0
 
-    def add(self, path: Path, message: str) -> None:
-        self.found.append((path, message))
+    def add(self, path: Path, problem: Phrase) -> None:
+        self.found.append((path, problem))
 
-    def count(self, path: Path, what: str, count: int | np.integer) -> None:
+    def count(self, path: Path, key: str, count: int | np.integer) -> None:
         if count:
-            self.add(path, f"{what}: {int(count):,}")
+            self.add(path, phrase(key, count=int(count)))
 
-    def lose_kernels(self, path: Path, what: str, count: int | np.integer) -> None:
-        self.count(path, what, count)
+    def lose_kernels(self, path: Path, key: str, count: int | np.integer) -> None:
+        self.count(path, key, count)
         self.lost_kernel_count += int(count)
 
-    def lose_ops(self, path: Path, what: str, count: int | np.integer) -> None:
-        self.count(path, what, count)
+    def lose_ops(self, path: Path, key: str, count: int | np.integer) -> None:
+        self.count(path, key, count)
         self.lost_op_count += int(count)
 
 
@@ -76,7 +78,7 @@ class Folder:
 
     def file(self, name: str) -> Path:
         if name not in self._metadata:
-            raise InvalidInputError(f"{self.name}/{name} is missing")
+            raise InvalidInputError(phrase("no_raw_file", name=f"{self.name}/{name}"))
         return self._metadata[name]
 
     def stream_names(self) -> list[str]:
@@ -90,7 +92,7 @@ class Folder:
             for path, data, has_head in self.pieces(name):
                 whole = whole_records(data, layout, has_head=has_head)
                 broken = len(data) - sum(records.nbytes for records in whole)
-                self.problems.count(path, "bytes left out of this stream as cut or damaged records", broken)
+                self.problems.count(path, "broken_bytes", broken)
                 runs += whole
                 paths.append(path)
             if name.startswith(_KEPT_PREFIX):
@@ -105,7 +107,7 @@ class Folder:
             for path, data, _ in self.pieces(name):
                 *lines, tail = data.tobytes().decode(errors="replace").split("\n")
                 if tail:
-                    self.problems.add(path, "ends inside a line, which is left out")
+                    self.problems.add(path, phrase("cut_line"))
                 yield from (line.removesuffix("\r") for line in lines)
 
     def pieces(self, name: str) -> Iterator[tuple[Path, Array, bool]]:
@@ -113,7 +115,7 @@ class Folder:
         slices, markers = self._slices.get(name, {}), self._markers.get(name, {})
         if known := markers | slices:
             missing = max(known) + 1 - len(slices)
-            self.problems.count(known[min(known)], "slices of this stream that are missing or aged out", missing)
+            self.problems.count(known[min(known)], "lost_slices", missing)
         cut = {number for number in slices.keys() & markers.keys() if self._is_cut(slices[number], markers[number])}
         numbers = sorted(slices)
         piece = np.cumsum([number - 1 not in slices or number - 1 in cut for number in numbers]).tolist()
@@ -124,7 +126,7 @@ class Folder:
     def _is_cut(self, path: Path, marker: Path) -> bool:
         stated = _STATED_SIZE.match(marker.read_bytes())
         lost = max(int(stated[1]) - path.stat().st_size, 0) if stated else 0
-        self.problems.count(path, "bytes cut from its end since it was written", lost)
+        self.problems.count(path, "shrunk_slice", lost)
         return lost > 0
 
 

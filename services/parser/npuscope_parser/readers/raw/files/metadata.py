@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase, reason_of
 from npuscope_parser.readers.json_file import read_json_object
 from npuscope_parser.readers.raw.arrays import Array
 from npuscope_parser.readers.raw.files.folder import Folder
@@ -97,12 +98,10 @@ class DeviceSetup:
 
 def read_chip(folder: Folder) -> Chip:
     version = str(_json(folder, "info.json").get("platform_version"))
-    name = CHIP_NAMES.get(version, "an unknown chip")
+    name = CHIP_NAMES.get(version)
     if chip := next((chip for chip in _CHIPS if chip.name == name), None):
         return chip
-    raise InvalidInputError(
-        f"raw data from {name} (platform version {version:.20}) cannot be decoded; export it with msprof"
-    )
+    raise InvalidInputError(phrase("undecodable_chip", chip=name or phrase("unknown_chip"), version=version[:20]))
 
 
 def read_host_setup(folder: Folder) -> HostSetup:
@@ -118,7 +117,7 @@ def read_device_setup(folder: Folder) -> DeviceSetup:
         sample = _json(folder, "sample.json") if folder.has("sample.json") else {}
         level = re.search(r"\d", str(sample.get("prof_level") or sample.get("profLevel")))
         if not (mhz := float(device["hwts_frequency"])) > 0:
-            raise ValueError("the device's counter has no frequency")
+            raise ValueError(phrase("no_frequency"))
         return DeviceSetup(
             chip=read_chip(folder),
             device_id=int(folder.name.rpartition("_")[2]),
@@ -138,7 +137,7 @@ def _complete(folder: Folder) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError) as error:
-        raise InvalidInputError(f"the metadata in {folder.name} is incomplete ({error})") from error
+        raise InvalidInputError(phrase("incomplete_metadata", folder=folder.name, reason=reason_of(error))) from error
 
 
 def _json(folder: Folder, name: str) -> dict[str, Any]:
@@ -146,7 +145,8 @@ def _json(folder: Folder, name: str) -> dict[str, Any]:
     try:
         return read_json_object(path)
     except InvalidInputError as error:
-        raise InvalidInputError(f"{folder.name}/{path.name} cannot be read: {error}") from error
+        reason = phrase("unreadable_metadata", name=f"{folder.name}/{path.name}", reason=reason_of(error))
+        raise InvalidInputError(reason) from error
 
 
 def _monotonic_clock(folder: Folder) -> Clock:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
 from npuscope_parser.readers.json_file import read_json_object
 from npuscope_parser.readers.raw.arrays import Array
 from npuscope_parser.readers.raw.files.folder import Problems
@@ -19,7 +20,7 @@ class Timing:
     def possible(self, path: Path, problems: Problems, start: Array, end: Array) -> Array:
         """Which records could have been written in this window. The others are counted as a problem."""
         fits = self.window.could_hold(self.clock, start) & self.window.could_hold(self.clock, end) & (start <= end)
-        problems.count(path, "records left out for an impossible time", (~fits).sum())
+        problems.count(path, "untimely_records", (~fits).sum())
         return fits
 
 
@@ -39,7 +40,7 @@ def read_timing(folder: Path, host: HostSetup | None) -> Timing:
         monotonic = Clock(start_ns - epoch_ns, start_ns, NANOSECOND_MHZ)
         clock = Clock(int(start["start_cnt"]), start_ns, float(start["freq"])) if counts_ticks else monotonic
     except (KeyError, TypeError, ValueError) as error:
-        raise InvalidInputError("neither a PROF folder nor profiler_info.json gives its clock") from error
+        raise InvalidInputError(phrase("no_clock")) from error
     return Timing(clock, Window(start_ns, end_ns))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase, reason_of
 from npuscope.tables.host import HOST_SPANS
 from npuscope.tables.schema import Table
 from npuscope_parser.readers.raw.arrays import NO_ROW, Array, enclosing, pick
@@ -67,4 +68,4 @@ def _alone(path: Path, problems: Problems) -> Iterator[None]:
     try:
         yield
     except InvalidInputError as error:
-        problems.add(path, f"was left out: {error}")
+        problems.add(path, phrase("file_left_out", reason=reason_of(error)))

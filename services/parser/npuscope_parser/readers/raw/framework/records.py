@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 
 from npuscope.errors import InvalidInputError
+from npuscope.problems.phrases import phrase
 from npuscope_parser.columns import take_or_null
 from npuscope_parser.readers.raw.arrays import NO_ROW, Array
 from npuscope_parser.readers.raw.files.folder import Problems
@@ -19,7 +20,6 @@ _HEADER_TYPE = np.dtype([("type", "<u2"), ("length", "<u4")])
 _MOST_TEXTS = 16
 # The records by which a file's layout is told.
 _SAMPLE_SIZE = 64
-_CUT_TAIL = "bytes left out from a cut or damaged record to the end"
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,11 @@ def read_records(path: Path, fixed_types: Sequence[np.dtype[np.void]], problems:
     sample = slice(_SAMPLE_SIZE)
     fits = [_find_texts(data, starts[sample] + fixed.itemsize, ends[sample])[0].sum() for fixed in fixed_types]
     if content and not max(fits):
-        raise InvalidInputError("it is damaged, or from a release of torch_npu whose layout is not known")
+        raise InvalidInputError(phrase("unknown_layout"))
     fixed_type = fixed_types[int(np.argmax(fits))]
     is_whole, texts = _find_texts(data, starts + fixed_type.itemsize, ends)
-    problems.count(path, _CUT_TAIL, len(content) - bounds[-1])
-    problems.count(path, "records left out as their lengths do not add up", (~is_whole).sum())
+    problems.count(path, "cut_tail", len(content) - bounds[-1])
+    problems.count(path, "uneven_records", (~is_whole).sum())
     text_starts = {text_type: found[is_whole] for text_type, found in texts.items()}
     return Records(data, _gather(data, starts[is_whole], fixed_type), text_starts)
 
@@ -68,7 +68,7 @@ def read_records(path: Path, fixed_types: Sequence[np.dtype[np.void]], problems:
 def read_flat_records(path: Path, record: np.dtype[np.void], problems: Problems) -> Array:
     content = path.read_bytes()
     count, extra = divmod(len(content), record.itemsize)
-    problems.count(path, _CUT_TAIL, extra)
+    problems.count(path, "cut_tail", extra)
     return np.frombuffer(content, record, count)
 
 

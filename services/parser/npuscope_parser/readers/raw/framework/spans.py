@@ -39,7 +39,7 @@ def read_queue(path: Path, timing: Timing, problems: Problems) -> tuple[pa.Table
     records = read_records(path, [_MARK], problems)
     names = records.text(records.name_type)
     usable = timing.possible(path, problems, records.fixed["time"], records.fixed["time"])
-    problems.count(path, "records left out for an unknown kind", (records.fixed["category"] > _DEQUEUE_END).sum())
+    problems.count(path, "unknown_records", (records.fixed["category"] > _DEQUEUE_END).sum())
     tables, correlations = [], []
     for kind, end_category in (("enqueue", _ENQUEUE_END), ("dequeue", _DEQUEUE_END)):
         own = usable & np.isin(records.fixed["category"], (end_category - 1, end_category))

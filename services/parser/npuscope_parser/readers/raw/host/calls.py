@@ -46,7 +46,7 @@ def read_calls(folder: Folder) -> Calls:
     opening, closing = _pair_events(records[points])
     ends[points[opening]] = starts[points[closing]]
     backwards = (ends < starts) & (ends != _POINT_EVENT)
-    folder.problems.count(stream.path, "calls left out as they end before they begin", backwards.sum())
+    folder.problems.count(stream.path, "backward_calls", backwards.sum())
     rows = np.flatnonzero((ends >= starts) & (starts > 0))
     calls = Calls(records["thread"], starts, ends, records["level"], records["type"], records["item"])
     return calls[rows[np.argsort(starts[rows], kind="stable")]]

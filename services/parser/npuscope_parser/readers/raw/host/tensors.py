@@ -65,7 +65,7 @@ def tensor_columns(host: Host, launch: Array, name: Array) -> dict[str, pa.Array
     records = stream.records
     owner = enclosing(host.launches, records["thread"], records["time"])
     overfull = records["count"] > layouts.TENSORS_PER_RECORD
-    host.folder.problems.count(stream.path, "records left out for an impossible tensor count", overfull.sum())
+    host.folder.problems.count(stream.path, "overfull_records", overfull.sum())
     keys = op_keys(owner, records["name"])
     # An op with many tensors continues in further records.
     order = np.argsort(keys, kind="stable")

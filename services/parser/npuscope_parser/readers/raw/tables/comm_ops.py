@@ -70,7 +70,7 @@ def read_ops(work: Work, nodes: Nodes, task_infos: Array) -> Ops:
         kept &= (np.bincount(op_of_run[sound], minlength=len(openers)) == task_counts) & (task_counts > 0)
     never_ran = ~has_any(launch, len(launches)) & ~has_any(launch_of_task[host.tasks.in_graph], len(launches))
     left_out = (~kept).sum() + never_ran.sum()
-    work.folder.problems.lose_ops(work.folder.capture, "communication ops left out for lack of whole runs", left_out)
+    work.folder.problems.lose_ops(work.folder.capture, "ops_without_runs", left_out)
     start = _reduce(np.minimum, op_of_run[timed], runs.start[timed], len(openers))[kept]
     end = _reduce(np.maximum, op_of_run[timed], runs.end[timed], len(openers))[kept]
     groups, details = _describe(host, launches, task_infos)
@@ -111,7 +111,7 @@ def _tasks_of_launches(host: Host, launches: Calls) -> tuple[Array, Array]:
     tasks, calls = host.tasks, host.hccl_calls
     launch, in_call = enclosing(launches, tasks.thread, tasks.time), tasks.hccl_call != NO_ROW
     strays = (in_call & (launch == NO_ROW)).sum()
-    host.folder.problems.count(host.folder.capture, "HCCL tasks left out as they lie outside every op", strays)
+    host.folder.problems.count(host.folder.capture, "stray_hccl_tasks", strays)
     is_master_call = named_as(calls.type, partial(host.dictionaries.type_name, layouts.HCCL_LEVEL), "master".__eq__)
     makes_no_call = pick(~has_any(launch[in_call], len(launches)), launch, False)
     is_master = (pick(is_master_call, tasks.hccl_call, False) & (launch != NO_ROW)) | makes_no_call
@@ -130,7 +130,7 @@ def _describe(host: Host, launches: Calls, task_infos: Array) -> tuple[_Groups, 
     each = np.arange(len(launches))
     info = find(enclosing(launches, records["thread"], records["time"]), each)
     lost = enclosing(host.launches, records["thread"], records["time"]) == NO_ROW
-    host.folder.problems.lose_ops(host.folder.capture, "communication ops left out as their launch is lost", lost.sum())
+    host.folder.problems.lose_ops(host.folder.capture, "ops_without_launch", lost.sum())
     known, known_if_older = (named_as(records[name], hashes.get, bool).sum() for name in ("group", "older_group"))
     prefix = "older_" if known_if_older > known else ""
     first_task = find(enclosing(launches, task_infos["thread"], task_infos["time"]), each)

@@ -24,7 +24,7 @@ def possible_task_infos(work: Work, stream: Stream) -> Array:
     possible = (records["size"] >= 0) & (records["size"] < _LARGEST_SIZE_BYTES)
     for end in ("local_rank", "peer"):
         possible &= (records[end] < records["group_size"]) | (records[end] == UNSET) | (records["group_size"] == 0)
-    work.folder.problems.count(stream.path, "records left out for an impossible rank or size", (~possible).sum())
+    work.folder.problems.count(stream.path, "impossible_transfers", (~possible).sum())
     return select(records, possible)
 
 

@@ -77,12 +77,10 @@ def _kernel_runs(work: Work) -> tuple[Array, Array]:
     computes = named_as(tasks.type, type_name, _is_kernel_type) & (tasks.hccl_call == NO_ROW)
     # A core's task is compute even if its launch is lost. The runtime's own AI CPU tasks never have a name.
     nameless = computes & (name == 0) & named_as(tasks.type, type_name, _runs_on_a_core)
-    host.folder.problems.count(host.folder.capture, "kernels whose launch is lost, named by their type", nameless.sum())
+    host.folder.problems.count(host.folder.capture, "kernels_without_launch", nameless.sum())
     computes &= (name != 0) | nameless
     unseen = computes & ~work.has_run & ~tasks.in_graph
-    work.folder.problems.lose_kernels(
-        work.folder.capture, "kernels that were launched but have no whole run", unseen.sum()
-    )
+    work.folder.problems.lose_kernels(work.folder.capture, "kernels_without_runs", unseen.sum())
     # Where its subtask's records may be lost, the frame would pass for a slightly longer kernel.
     expects_subtasks = pick(named_as(tasks.type, type_name, _RUNS_AS_SUBTASKS.__contains__), work.task, False)
     is_frame = runs.has_subtasks | (expects_subtasks & runs.is_interrupted & (runs.context == UNSET))

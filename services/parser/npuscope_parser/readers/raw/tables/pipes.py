@@ -80,7 +80,7 @@ def _possible(work: Work, rows: Array, counters: Counters) -> CoreCounts:
     duration_us = (work.runs.end[rows] - work.runs.start[rows] + 1) / setup.clock.mhz
     most = duration_us * (setup.nominal_mhz * (setup.cube_core_count + setup.vector_core_count) or np.inf)
     impossible = cycles > most * _IMPOSSIBLE_CYCLES_FACTOR
-    work.folder.problems.count(counters.path, "kernels whose counters are left out as impossible", impossible.sum())
+    work.folder.problems.count(counters.path, "impossible_counters", impossible.sum())
     return CoreCounts(np.where(impossible, np.nan, cycles), counters.main.counters)
 
 

@@ -46,7 +46,7 @@ def read_work(host: Host, folder: Folder, setup: DeviceSetup) -> Work:
     task = _match(host, setup, track, runs)
     # Tasks that were queued before the window opened have no host record.
     strays = runs.is_compute & (task == NO_ROW) & (np.cumsum(task != NO_ROW) > 0)
-    folder.problems.lose_kernels(log.path, "kernels left out for lack of a host record", strays.sum())
+    folder.problems.lose_kernels(log.path, "stray_kernels", strays.sum())
     inside = runs.end >= setup.clock.to_tick(setup.window.start_ns)
     is_damaged = log.is_damaged or bool(runs.is_interrupted.any()) or 2 * len(runs) < len(log.events)
     return Work(host, folder, setup, track, runs[inside], task[inside], has_any(task, len(host.tasks)), is_damaged)
