@@ -34,6 +34,7 @@ def cluster_report(rank_count, step_count, slow_rank):
             )
         for peer in ranks[rank % 8 :: 31]:
             report.links.add(rank=rank, peer_rank=peer, transport="RDMA", size_bytes=10**9, gigabytes_per_second=20)
+            report.links[-1].peer_speed_ratio = 1
     return report
 
 
@@ -51,4 +52,5 @@ def hostile_report():
     report.skipped.add(name=HOSTILE, reason=HOSTILE)
     report.links.add(rank=1, peer_rank=0, transport=HOSTILE, size_bytes=10**9, gigabytes_per_second=20)
     report.links.add(rank=1, unmapped_peer=HOSTILE, transport=HOSTILE, size_bytes=10**9, gigabytes_per_second=1)
+    report.links[-1].peer_speed_ratio = 0.05
     return report

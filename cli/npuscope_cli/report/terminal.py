@@ -58,11 +58,11 @@ def _print_causes(screen: Screen, overview: Overview, *, full: bool) -> None:
 def _print_findings(screen: Screen, overview: Overview, *, full: bool) -> None:
     report, words = overview.report, overview.words
     screen.heading("leading_findings" if report.causes else "findings")
-    if not report.findings:
+    if not overview.own_findings:
         screen.line(overview.no_findings, marker="  ")
     findings = [*report.findings, *report.minor_findings] if full else overview.leading_findings
     for number, finding in enumerate(findings, start=1):
-        tag = plain(f": {words('symptom')}", "magenta") if finding.symptom else _gain(words, finding.recoverable_ns)
+        tag = plain(f": {text}", "magenta") if (text := overview.tag(finding)) else _gain(words, finding.recoverable_ns)
         screen.line(
             plain(overview.title(finding), "bold"), tag, plain(f"  {finding.rule}", "dim"), marker=f"{number:>3}. "
         )
@@ -71,7 +71,7 @@ def _print_findings(screen: Screen, overview: Overview, *, full: bool) -> None:
             _print_evidence(screen, finding)
         _print_suggestions(screen, finding.suggestions[: None if full else int(number == 1)])
     if not full:
-        screen.more("more_findings", len(report.findings) - len(findings))
+        screen.more("more_findings", len(overview.own_findings) - len(findings))
         screen.more("minor_findings", len(report.minor_findings))
 
 

@@ -12,6 +12,7 @@ from npuscope.v1.diagnosis_pb2 import DiagnoseRequest
 from npuscope.v1.report_pb2 import GetReportRequest, Report
 from npuscope.v1.run_pb2 import Run
 from npuscope_report.calculators import call_for_all
+from npuscope_report.evidence import attach_findings
 from npuscope_report.words import Words
 
 
@@ -38,6 +39,7 @@ def whole_report(client: Client, request: GetReportRequest, run: Run) -> Report:
     report.MergeFrom(Report(step_ns=field_or_none(steps, "step_ns"), steps=steps.steps, links=links.links))
     advice = advising.result()
     report.MergeFrom(Report(findings=advice.findings, minor_findings=advice.minor_findings, skipped=advice.skipped))
+    attach_findings(report)
     return report
 
 

@@ -149,6 +149,8 @@ class Overview:
     def no_findings(self) -> str:
         if self.report.coverage.arriving:
             return self.words("no_findings_yet")
+        if self.report.findings:
+            return self.words("only_causes")
         count = self._skipped_count
         return self.words.count("no_findings_but_skipped", count) if count else self.words("no_findings")
 
@@ -169,10 +171,21 @@ class Overview:
         )
 
     @property
+    def own_findings(self) -> list[Finding]:
+        """Those that repeat no cause."""
+        return [finding for finding in self.report.findings if not finding.HasField("cause_index")]
+
+    def tag(self, finding: Finding) -> str:
+        """What stands in place of a gain, for a finding that has none of its own."""
+        if finding.HasField("cause_index"):
+            return self.words("part_of_cause", number=finding.cause_index + 1)
+        return self.words("symptom") if finding.symptom else ""
+
+    @property
     def leading_findings(self) -> list[Finding]:
         """The costliest, and then symptoms: they win nothing, but a reader of the trace would chase them first."""
-        costs = [finding for finding in self.report.findings if not finding.symptom]
-        symptoms = [finding for finding in self.report.findings if finding.symptom]
+        costs = [finding for finding in self.own_findings if not finding.symptom]
+        symptoms = [finding for finding in self.own_findings if finding.symptom]
         return costs[:_LEADING_FINDINGS] + symptoms[:_LEADING_SYMPTOMS]
 
     @property

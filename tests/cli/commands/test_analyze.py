@@ -46,7 +46,7 @@ def test_the_first_screen_gives_the_verdict_on_a_partial_capture(data, stored):
 
     assert "2 of 8 ranks" in screen
     assert "the device computes for 9 of 147 ms" in screen
-    assert re.search(r"Ranks 0 and 1 wait\w* [\d.]+ to [\d.]+ ms [^.]*rank 5, which was not captured", screen)
+    assert re.search(r"Rank 5, which was not captured, [^.]*ranks 0 and 1 waited [\d.]+ to [\d.]+ ms", screen)
     assert "idles for 43 ms" in screen
     assert re.search(r": symptom blocking-calls [^:]*aten::item", screen)
 

@@ -153,3 +153,11 @@ def test_ranks_without_a_known_host_are_not_said_to_share_one(printed):
         report.causes[0].locations.add(rank=rank, device=rank % 8, device_may_be_renumbered=True)
 
     assert "Where: devices 5, 6 (host unknown). Device numbers are the job's own" in printed(report)
+
+
+def test_a_finding_that_repeats_a_cause_is_no_second_gain(printed):
+    report = cluster_report(2, 1, slow_rank=1)
+    report.findings.add(title="GC pauses", recoverable_ns=29 * MS, cause_index=0)
+
+    assert "What else costs time\n  What the rules found is a part of the causes.\n\n" in printed(report)
+    assert "GC pauses: part of cause 1" in printed(report, full=True)

@@ -71,7 +71,7 @@ def test_the_first_screen_gives_the_verdict_and_the_timeline_marks_the_culprit(v
     page = visit(analysed("text-level2"))
 
     screen = page.evaluate(TEXT_ON_SCREEN)
-    for text in ("2 of 8 ranks", "computes for 9 of 147 ms", "rank 5, which was not captured", "idles for 43 ms"):
+    for text in ("2 of 8 ranks", "computes for 9 of 147 ms", "Rank 5, which was not captured", "idles for 43 ms"):
         assert text in screen
     assert re.search(r"symptom [^.]*aten::item", screen)
     assert page.locator("#timeline .blamed").inner_text().split() == ["5", "Not", "captured"]
@@ -117,7 +117,7 @@ def test_an_outlier_shows_through_its_block_without_being_blamed(written):
     report = cluster_report(100, 300, slow_rank=0)
     del report.causes[:]
     report.steps[77 * 300 + 199].idle_ns = 60 * MS
-    report.links[-1].gigabytes_per_second = 5
+    report.links[-1].gigabytes_per_second, report.links[-1].peer_speed_ratio = 5, 0.25
 
     html = written(report).read_text("utf-8")
 

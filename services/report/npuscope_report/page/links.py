@@ -1,20 +1,18 @@
-"""The link matrix, shaded by how far each link falls below others of its transport."""
+"""The link matrix, shaded by how far each link falls below like links."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
+from math import inf
 
 from rich.filesize import decimal
 
+from npuscope.rpc.fields import field_or_none
 from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_SLOW_LINK
 from npuscope.v1.links_pb2 import Link
 from npuscope.v1.report_pb2 import Report
-from npuscope_report.page.blocks import Block, Cell, Grid, rank_blocks, shade
+from npuscope_report.page.blocks import Block, Cell, Grid, blamed_ranks, rank_blocks, shade
 from npuscope_report.words import Words
 
-# Small transfers take as long as their latency, whatever the link can carry.
-_LEAST_JUDGED_BYTES = 10**7
 _DARKEST_SHORTFALL_RATIO = 0.5
 _MOST_COLUMNS_WITH_TEXT = 16
 _SLOWEST_LISTED = 8
@@ -24,7 +22,7 @@ _LISTED_BELOW_RATIO = 0.9
 @dataclass(frozen=True)
 class RatedLink:
     link: Link
-    # Its bandwidth over the median of its transport; None if it carried too little to tell.
+    # Its speed over that of like links; None if it has none, or carried too little to tell.
     ratio: float | None
 
     @property
@@ -51,7 +49,7 @@ def link_matrix(report: Report, words: Words) -> LinkMatrix | None:
     columns = rank_blocks(sorted({end for item in mapped for end in (item.link.rank, item.link.peer_rank)}), causes)
     row_of, column_of = _places(rows), _places(columns)
     slowest = {(row_of[item.link.rank], column_of[item.link.peer_rank]): item for item in reversed(mapped)}
-    blamed_pairs = [set(cause.ranks) for cause in causes]
+    blamed = blamed_ranks(causes)
     cells = [[Cell() for _ in columns] for _ in rows]
     for (row, column), item in slowest.items():
         link = item.link
@@ -59,7 +57,7 @@ def link_matrix(report: Report, words: Words) -> LinkMatrix | None:
         shows_text = item.ratio is not None and len(columns) <= _MOST_COLUMNS_WITH_TEXT
         ends = {"rank": link.rank, "peer": link.peer_rank, "transport": link.transport}
         cells[row][column] = Cell(
-            f"{look} blamed" if {link.rank, link.peer_rank} in blamed_pairs else look,
+            f"{look} blamed" if link.slow and {link.rank, link.peer_rank} & blamed else look,
             f"{link.gigabytes_per_second:.1f}" if shows_text else "",
             words("link", **ends, bandwidth=link.gigabytes_per_second, size=item.size),
         )
@@ -70,19 +68,8 @@ def link_matrix(report: Report, words: Words) -> LinkMatrix | None:
 
 
 def _rate_slowest_first(links: Sequence[Link]) -> list[RatedLink]:
-    judged = [link for link in links if _can_judge(link)]
-    bandwidths = defaultdict(list)
-    for link in judged:
-        bandwidths[link.transport].append(link.gigabytes_per_second)
-    medians = {transport: median(values) for transport, values in bandwidths.items()}
-    rated = [RatedLink(link, link.gigabytes_per_second / medians[link.transport]) for link in judged]
-    return sorted(rated, key=lambda item: item.ratio or 0) + [
-        RatedLink(link, None) for link in links if not _can_judge(link)
-    ]
-
-
-def _can_judge(link: Link) -> bool:
-    return link.size_bytes >= _LEAST_JUDGED_BYTES and link.gigabytes_per_second > 0
+    rated = [RatedLink(link, field_or_none(link, "peer_speed_ratio")) for link in links]
+    return sorted(rated, key=lambda item: inf if item.ratio is None else item.ratio)
 
 
 def _places(blocks: Sequence[Block]) -> dict[int, int]:
