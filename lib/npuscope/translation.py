@@ -6,7 +6,8 @@ A catalog is a TOML or YAML file that gives each key a template per language:
     late.zh = "{ranks} 晚启动了 {delay_ns}"
 
 `catalog("late", ranks=[3], delay_ns=2e6)` is a phrase, which can be kept and said later. A key that ends in `_one` is
-the form for a `count` of 1. A catalog is read when its first phrase is said.
+the form for a `count` of 1. A key without `en` is its own English, which suits labels. A catalog is read when its first
+phrase is said.
 """
 
 from collections.abc import Iterable, Mapping
@@ -44,7 +45,7 @@ class Phrase:
     def say(self, language: int) -> str:
         entries, singular = self.catalog.entries, f"{self.key}_one"
         key = singular if str(self.values.get("count")) == "1" and singular in entries else self.key
-        template: str = entries[key][language_code(language)]
+        template: str = entries[key].get(language_code(language), key)
         text = template.format_map({name: _word(name, value, language) for name, value in self.values.items()})
         return text[:1].upper() + text[1:] if self.catalog.capitalizes and language != CHINESE else text
 

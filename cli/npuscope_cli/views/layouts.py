@@ -1,4 +1,4 @@
-"""The tables that each view prints."""
+"""The tables that each view prints. labels.toml has their titles and headers in Chinese."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -127,9 +127,7 @@ SECTIONS = {
             {"Rank": "rank", "Idle": "idle_ns", "Before first kernel": "lead_in_ns", "Free": "free_ns"}
             | {"During fetches": "dataloader_ns", "During GC": "gc_ns"},
         ),
-        Section(
-            "Why rank {0.rank} idles", "shares", {"Reason": "reason", "Time": "duration_ns", "Share": "share_ratio"}
-        ),
+        Section("Why rank {rank} idles", "shares", {"Reason": "reason", "Time": "duration_ns", "Share": "share_ratio"}),
         Section(
             "Its longest gaps",
             "gaps",

@@ -30,6 +30,7 @@ class ListStepsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -38,6 +39,8 @@ class ListStepsRequest(_message.Message):
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str
     """The token that the page before returned."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     @_builtins.property
     def steps(self) -> _run_pb2.StepRange:
         """The steps to list; all if absent."""
@@ -50,10 +53,11 @@ class ListStepsRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         steps: _run_pb2.StepRange | None = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "step", b"step", "steps", b"steps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "step", b"step", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "language", b"language", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "step", b"step", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015

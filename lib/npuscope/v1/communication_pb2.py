@@ -27,31 +27,31 @@ from npuscope.v1 import links_pb2 as npuscope_dot_v1_dot_links__pb2
 from npuscope.v1 import run_pb2 as npuscope_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fnpuscope/v1/communication.proto\x12\x0bnpuscope.v1\x1a\x1fnpuscope/v1/critical_path.proto\x1a\x17npuscope/v1/links.proto\x1a\x15npuscope/v1/run.proto\"\x8f\x02\n\x18ListCommunicationRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\x04rank\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12.\n\x05split\x18\x04 \x01(\x0e\x32\x1f.npuscope.v1.CommunicationSplit\x12.\n\x0c\x63ritical_ops\x18\x05 \x01(\x0b\x32\x18.npuscope.v1.CriticalOps\x12\'\n\x08hardware\x18\x06 \x01(\x0b\x32\x15.npuscope.v1.Hardware\x12\x11\n\tpage_size\x18\x07 \x01(\x05\x12\x12\n\npage_token\x18\x08 \x01(\tB\x07\n\x05_stepB\x07\n\x05_rank\"\xb1\x01\n\x19ListCommunicationResponse\x12+\n\x07records\x18\x01 \x03(\x0b\x32\x1a.npuscope.v1.Communication\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\'\n\x08\x63overage\x18\x03 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Skipped\"\xef\x02\n\rCommunication\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x16\n\tgroup_key\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x14\n\x07op_name\x18\x04 \x01(\tH\x02\x88\x01\x01\x12\x15\n\x08start_ns\x18\x05 \x01(\x03H\x03\x88\x01\x01\x12\x10\n\x08op_count\x18\x06 \x01(\x03\x12\x12\n\nelapsed_ns\x18\x07 \x01(\x03\x12%\n\x05times\x18\x08 \x01(\x0b\x32\x16.npuscope.v1.TimeSplit\x12\x19\n\x11\x63overs_all_planes\x18\t \x01(\x08\x12\x30\n\x10main_plane_times\x18\n \x01(\x0b\x32\x16.npuscope.v1.TimeSplit\x12.\n\x07traffic\x18\x0b \x03(\x0b\x32\x1d.npuscope.v1.TransportTrafficB\x07\n\x05_stepB\x0c\n\n_group_keyB\n\n\x08_op_nameB\x0b\n\t_start_ns\"\xc3\x01\n\tTimeSplit\x12\x12\n\ntransit_ns\x18\x01 \x01(\x03\x12\x0f\n\x07wait_ns\x18\x02 \x01(\x03\x12\x1a\n\x12synchronization_ns\x18\x03 \x01(\x03\x12\x0f\n\x07idle_ns\x18\x04 \x01(\x03\x12\x17\n\nwait_ratio\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\"\n\x15synchronization_ratio\x18\x06 \x01(\x01H\x01\x88\x01\x01\x42\r\n\x0b_wait_ratioB\x18\n\x16_synchronization_ratio\"\xa7\x02\n\x10TransportTraffic\x12\x11\n\ttransport\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x13\n\x0b\x64uration_ns\x18\x03 \x01(\x03\x12!\n\x14gigabytes_per_second\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x11utilization_ratio\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x1f\n\x12large_packet_ratio\x18\x06 \x01(\x01H\x02\x88\x01\x01\x12-\n\x0cpacket_sizes\x18\x07 \x03(\x0b\x32\x17.npuscope.v1.PacketSizeB\x17\n\x15_gigabytes_per_secondB\x14\n\x12_utilization_ratioB\x15\n\x13_large_packet_ratio\"M\n\nPacketSize\x12\x14\n\x0cpacket_bytes\x18\x01 \x01(\x03\x12\x14\n\x0cpacket_count\x18\x02 \x01(\x03\x12\x13\n\x0b\x64uration_ns\x18\x03 \x01(\x03\"c\n\x11ListGroupsRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\tB\x07\n\x05_step\"\xae\x01\n\x12ListGroupsResponse\x12/\n\x06groups\x18\x01 \x03(\x0b\x32\x1f.npuscope.v1.CommunicationGroup\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\'\n\x08\x63overage\x18\x03 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Skipped\"\x8e\x01\n\x12\x43ommunicationGroup\x12\x11\n\tgroup_key\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\r\n\x05ranks\x18\x03 \x03(\x05\x12\x10\n\x08\x64\x65\x63lared\x18\x04 \x01(\x08\x12\x18\n\x10\x63ollective_count\x18\x05 \x01(\x03\x12\x1c\n\x14point_to_point_count\x18\x06 \x01(\x03*t\n\x12\x43ommunicationSplit\x12#\n\x1f\x43OMMUNICATION_SPLIT_UNSPECIFIED\x10\x00\x12\x1d\n\x19\x43OMMUNICATION_SPLIT_GROUP\x10\x01\x12\x1a\n\x16\x43OMMUNICATION_SPLIT_OP\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fnpuscope/v1/communication.proto\x12\x0bnpuscope.v1\x1a\x1fnpuscope/v1/critical_path.proto\x1a\x17npuscope/v1/links.proto\x1a\x15npuscope/v1/run.proto\"\xb8\x02\n\x18ListCommunicationRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\x04rank\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12.\n\x05split\x18\x04 \x01(\x0e\x32\x1f.npuscope.v1.CommunicationSplit\x12.\n\x0c\x63ritical_ops\x18\x05 \x01(\x0b\x32\x18.npuscope.v1.CriticalOps\x12\'\n\x08hardware\x18\x06 \x01(\x0b\x32\x15.npuscope.v1.Hardware\x12\x11\n\tpage_size\x18\x07 \x01(\x05\x12\x12\n\npage_token\x18\x08 \x01(\t\x12\'\n\x08language\x18\t \x01(\x0e\x32\x15.npuscope.v1.LanguageB\x07\n\x05_stepB\x07\n\x05_rank\"\xb1\x01\n\x19ListCommunicationResponse\x12+\n\x07records\x18\x01 \x03(\x0b\x32\x1a.npuscope.v1.Communication\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\'\n\x08\x63overage\x18\x03 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Skipped\"\xef\x02\n\rCommunication\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x16\n\tgroup_key\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x14\n\x07op_name\x18\x04 \x01(\tH\x02\x88\x01\x01\x12\x15\n\x08start_ns\x18\x05 \x01(\x03H\x03\x88\x01\x01\x12\x10\n\x08op_count\x18\x06 \x01(\x03\x12\x12\n\nelapsed_ns\x18\x07 \x01(\x03\x12%\n\x05times\x18\x08 \x01(\x0b\x32\x16.npuscope.v1.TimeSplit\x12\x19\n\x11\x63overs_all_planes\x18\t \x01(\x08\x12\x30\n\x10main_plane_times\x18\n \x01(\x0b\x32\x16.npuscope.v1.TimeSplit\x12.\n\x07traffic\x18\x0b \x03(\x0b\x32\x1d.npuscope.v1.TransportTrafficB\x07\n\x05_stepB\x0c\n\n_group_keyB\n\n\x08_op_nameB\x0b\n\t_start_ns\"\xc3\x01\n\tTimeSplit\x12\x12\n\ntransit_ns\x18\x01 \x01(\x03\x12\x0f\n\x07wait_ns\x18\x02 \x01(\x03\x12\x1a\n\x12synchronization_ns\x18\x03 \x01(\x03\x12\x0f\n\x07idle_ns\x18\x04 \x01(\x03\x12\x17\n\nwait_ratio\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\"\n\x15synchronization_ratio\x18\x06 \x01(\x01H\x01\x88\x01\x01\x42\r\n\x0b_wait_ratioB\x18\n\x16_synchronization_ratio\"\xa7\x02\n\x10TransportTraffic\x12\x11\n\ttransport\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12\x13\n\x0b\x64uration_ns\x18\x03 \x01(\x03\x12!\n\x14gigabytes_per_second\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x1e\n\x11utilization_ratio\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x1f\n\x12large_packet_ratio\x18\x06 \x01(\x01H\x02\x88\x01\x01\x12-\n\x0cpacket_sizes\x18\x07 \x03(\x0b\x32\x17.npuscope.v1.PacketSizeB\x17\n\x15_gigabytes_per_secondB\x14\n\x12_utilization_ratioB\x15\n\x13_large_packet_ratio\"M\n\nPacketSize\x12\x14\n\x0cpacket_bytes\x18\x01 \x01(\x03\x12\x14\n\x0cpacket_count\x18\x02 \x01(\x03\x12\x13\n\x0b\x64uration_ns\x18\x03 \x01(\x03\"\x8c\x01\n\x11ListGroupsRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\'\n\x08language\x18\x05 \x01(\x0e\x32\x15.npuscope.v1.LanguageB\x07\n\x05_step\"\xae\x01\n\x12ListGroupsResponse\x12/\n\x06groups\x18\x01 \x03(\x0b\x32\x1f.npuscope.v1.CommunicationGroup\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\'\n\x08\x63overage\x18\x03 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Skipped\"\x8e\x01\n\x12\x43ommunicationGroup\x12\x11\n\tgroup_key\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\r\n\x05ranks\x18\x03 \x03(\x05\x12\x10\n\x08\x64\x65\x63lared\x18\x04 \x01(\x08\x12\x18\n\x10\x63ollective_count\x18\x05 \x01(\x03\x12\x1c\n\x14point_to_point_count\x18\x06 \x01(\x03*t\n\x12\x43ommunicationSplit\x12#\n\x1f\x43OMMUNICATION_SPLIT_UNSPECIFIED\x10\x00\x12\x1d\n\x19\x43OMMUNICATION_SPLIT_GROUP\x10\x01\x12\x1a\n\x16\x43OMMUNICATION_SPLIT_OP\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'npuscope.v1.communication_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_COMMUNICATIONSPLIT']._serialized_start=1951
-  _globals['_COMMUNICATIONSPLIT']._serialized_end=2067
+  _globals['_COMMUNICATIONSPLIT']._serialized_start=2034
+  _globals['_COMMUNICATIONSPLIT']._serialized_end=2150
   _globals['_LISTCOMMUNICATIONREQUEST']._serialized_start=130
-  _globals['_LISTCOMMUNICATIONREQUEST']._serialized_end=401
-  _globals['_LISTCOMMUNICATIONRESPONSE']._serialized_start=404
-  _globals['_LISTCOMMUNICATIONRESPONSE']._serialized_end=581
-  _globals['_COMMUNICATION']._serialized_start=584
-  _globals['_COMMUNICATION']._serialized_end=951
-  _globals['_TIMESPLIT']._serialized_start=954
-  _globals['_TIMESPLIT']._serialized_end=1149
-  _globals['_TRANSPORTTRAFFIC']._serialized_start=1152
-  _globals['_TRANSPORTTRAFFIC']._serialized_end=1447
-  _globals['_PACKETSIZE']._serialized_start=1449
-  _globals['_PACKETSIZE']._serialized_end=1526
-  _globals['_LISTGROUPSREQUEST']._serialized_start=1528
-  _globals['_LISTGROUPSREQUEST']._serialized_end=1627
-  _globals['_LISTGROUPSRESPONSE']._serialized_start=1630
-  _globals['_LISTGROUPSRESPONSE']._serialized_end=1804
-  _globals['_COMMUNICATIONGROUP']._serialized_start=1807
-  _globals['_COMMUNICATIONGROUP']._serialized_end=1949
+  _globals['_LISTCOMMUNICATIONREQUEST']._serialized_end=442
+  _globals['_LISTCOMMUNICATIONRESPONSE']._serialized_start=445
+  _globals['_LISTCOMMUNICATIONRESPONSE']._serialized_end=622
+  _globals['_COMMUNICATION']._serialized_start=625
+  _globals['_COMMUNICATION']._serialized_end=992
+  _globals['_TIMESPLIT']._serialized_start=995
+  _globals['_TIMESPLIT']._serialized_end=1190
+  _globals['_TRANSPORTTRAFFIC']._serialized_start=1193
+  _globals['_TRANSPORTTRAFFIC']._serialized_end=1488
+  _globals['_PACKETSIZE']._serialized_start=1490
+  _globals['_PACKETSIZE']._serialized_end=1567
+  _globals['_LISTGROUPSREQUEST']._serialized_start=1570
+  _globals['_LISTGROUPSREQUEST']._serialized_end=1710
+  _globals['_LISTGROUPSRESPONSE']._serialized_start=1713
+  _globals['_LISTGROUPSRESPONSE']._serialized_end=1887
+  _globals['_COMMUNICATIONGROUP']._serialized_start=1890
+  _globals['_COMMUNICATIONGROUP']._serialized_end=2032
 # @@protoc_insertion_point(module_scope)

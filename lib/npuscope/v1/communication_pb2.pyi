@@ -60,6 +60,7 @@ class ListCommunicationRequest(_message.Message):
     HARDWARE_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -72,6 +73,8 @@ class ListCommunicationRequest(_message.Message):
     """The most to return: 1,000 if unset, and never over 2,000."""
     page_token: _builtins.str
     """The token that the page before returned."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     @_builtins.property
     def critical_ops(self) -> _critical_path_pb2.CriticalOps:
         """If set, only the top ops of that critical path count."""
@@ -91,10 +94,11 @@ class ListCommunicationRequest(_message.Message):
         hardware: _links_pb2.Hardware | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "rank", b"rank", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "page_size", b"page_size", "page_token", b"page_token", "rank", b"rank", "run", b"run", "split", b"split", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "language", b"language", "page_size", b"page_size", "page_token", b"page_token", "rank", b"rank", "run", b"run", "split", b"split", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__rank: _TypeAlias = _typing.Literal["rank"]  # noqa: Y015
     _WhichOneofArgType__rank: _TypeAlias = _typing.Literal["_rank", b"_rank"]  # noqa: Y015
@@ -378,6 +382,7 @@ class ListGroupsRequest(_message.Message):
     STEP_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -386,6 +391,8 @@ class ListGroupsRequest(_message.Message):
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str
     """The token that the page before returned."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     def __init__(
         self,
         *,
@@ -393,10 +400,11 @@ class ListGroupsRequest(_message.Message):
         step: _builtins.int | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "language", b"language", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015

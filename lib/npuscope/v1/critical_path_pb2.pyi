@@ -31,6 +31,7 @@ class GetCriticalPathRequest(_message.Message):
     TOP_COUNT_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -43,6 +44,8 @@ class GetCriticalPathRequest(_message.Message):
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str
     """The token that the page before returned."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     def __init__(
         self,
         *,
@@ -52,10 +55,11 @@ class GetCriticalPathRequest(_message.Message):
         top_count: _builtins.int = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "_step", b"_step", "rank", b"rank", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "_step", b"_step", "page_size", b"page_size", "page_token", b"page_token", "rank", b"rank", "run", b"run", "step", b"step", "top_count", b"top_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "_step", b"_step", "language", b"language", "page_size", b"page_size", "page_token", b"page_token", "rank", b"rank", "run", b"run", "step", b"step", "top_count", b"top_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__rank: _TypeAlias = _typing.Literal["rank"]  # noqa: Y015
     _WhichOneofArgType__rank: _TypeAlias = _typing.Literal["_rank", b"_rank"]  # noqa: Y015

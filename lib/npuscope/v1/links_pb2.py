@@ -26,23 +26,23 @@ from npuscope.v1 import critical_path_pb2 as npuscope_dot_v1_dot_critical__path_
 from npuscope.v1 import run_pb2 as npuscope_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17npuscope/v1/links.proto\x12\x0bnpuscope.v1\x1a\x1fnpuscope/v1/critical_path.proto\x1a\x15npuscope/v1/run.proto\"\xa0\x02\n\x10ListLinksRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12%\n\x05split\x18\x05 \x01(\x0e\x32\x16.npuscope.v1.LinkSplit\x12.\n\x0c\x63ritical_ops\x18\x06 \x01(\x0b\x32\x18.npuscope.v1.CriticalOps\x12\'\n\x08hardware\x18\x07 \x01(\x0b\x32\x15.npuscope.v1.Hardware\x12\x15\n\rinclude_local\x18\x08 \x01(\x08\x12%\n\x05steps\x18\n \x01(\x0b\x32\x16.npuscope.v1.StepRangeB\x07\n\x05_step\"\x9e\x01\n\x11ListLinksResponse\x12 \n\x05links\x18\x01 \x03(\x0b\x32\x11.npuscope.v1.Link\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\'\n\x08\x63overage\x18\x03 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Skipped\"\xff\x03\n\x04Link\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12\x16\n\tpeer_rank\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\runmapped_peer\x18\x03 \x01(\t\x12\x11\n\ttransport\x18\x04 \x01(\t\x12\x12\n\nsize_bytes\x18\x05 \x01(\x03\x12\x13\n\x0b\x64uration_ns\x18\x06 \x01(\x03\x12!\n\x14gigabytes_per_second\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x1e\n\x11utilization_ratio\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12\x1f\n\x12large_packet_ratio\x18\t \x01(\x01H\x03\x88\x01\x01\x12\x11\n\x04step\x18\n \x01(\x03H\x04\x88\x01\x01\x12\x16\n\tgroup_key\x18\x0b \x01(\tH\x05\x88\x01\x01\x12\x14\n\x07op_type\x18\x0c \x01(\tH\x06\x88\x01\x01\x12\x14\n\x07op_name\x18\r \x01(\tH\x07\x88\x01\x01\x12\x1d\n\x10peer_speed_ratio\x18\x0e \x01(\x01H\x08\x88\x01\x01\x12\x0c\n\x04slow\x18\x0f \x01(\x08\x42\x0c\n\n_peer_rankB\x17\n\x15_gigabytes_per_secondB\x14\n\x12_utilization_ratioB\x15\n\x13_large_packet_ratioB\x07\n\x05_stepB\x0c\n\n_group_keyB\n\n\x08_op_typeB\n\n\x08_op_nameB\x13\n\x11_peer_speed_ratio\"S\n\x08Hardware\x12\x0c\n\x04\x63hip\x18\x01 \x01(\t\x12\x39\n\x12nominal_bandwidths\x18\x02 \x03(\x0b\x32\x1d.npuscope.v1.NominalBandwidth\"Q\n\x10NominalBandwidth\x12\x0c\n\x04\x63hip\x18\x01 \x01(\t\x12\x11\n\ttransport\x18\x02 \x01(\t\x12\x1c\n\x14gigabytes_per_second\x18\x03 \x01(\x01*P\n\tLinkSplit\x12\x1a\n\x16LINK_SPLIT_UNSPECIFIED\x10\x00\x12\x14\n\x10LINK_SPLIT_GROUP\x10\x01\x12\x11\n\rLINK_SPLIT_OP\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17npuscope/v1/links.proto\x12\x0bnpuscope.v1\x1a\x1fnpuscope/v1/critical_path.proto\x1a\x15npuscope/v1/run.proto\"\xc9\x02\n\x10ListLinksRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12%\n\x05split\x18\x05 \x01(\x0e\x32\x16.npuscope.v1.LinkSplit\x12.\n\x0c\x63ritical_ops\x18\x06 \x01(\x0b\x32\x18.npuscope.v1.CriticalOps\x12\'\n\x08hardware\x18\x07 \x01(\x0b\x32\x15.npuscope.v1.Hardware\x12\x15\n\rinclude_local\x18\x08 \x01(\x08\x12%\n\x05steps\x18\n \x01(\x0b\x32\x16.npuscope.v1.StepRange\x12\'\n\x08language\x18\x0b \x01(\x0e\x32\x15.npuscope.v1.LanguageB\x07\n\x05_step\"\x9e\x01\n\x11ListLinksResponse\x12 \n\x05links\x18\x01 \x03(\x0b\x32\x11.npuscope.v1.Link\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\'\n\x08\x63overage\x18\x03 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x04 \x03(\x0b\x32\x14.npuscope.v1.Skipped\"\xff\x03\n\x04Link\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12\x16\n\tpeer_rank\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\runmapped_peer\x18\x03 \x01(\t\x12\x11\n\ttransport\x18\x04 \x01(\t\x12\x12\n\nsize_bytes\x18\x05 \x01(\x03\x12\x13\n\x0b\x64uration_ns\x18\x06 \x01(\x03\x12!\n\x14gigabytes_per_second\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x1e\n\x11utilization_ratio\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12\x1f\n\x12large_packet_ratio\x18\t \x01(\x01H\x03\x88\x01\x01\x12\x11\n\x04step\x18\n \x01(\x03H\x04\x88\x01\x01\x12\x16\n\tgroup_key\x18\x0b \x01(\tH\x05\x88\x01\x01\x12\x14\n\x07op_type\x18\x0c \x01(\tH\x06\x88\x01\x01\x12\x14\n\x07op_name\x18\r \x01(\tH\x07\x88\x01\x01\x12\x1d\n\x10peer_speed_ratio\x18\x0e \x01(\x01H\x08\x88\x01\x01\x12\x0c\n\x04slow\x18\x0f \x01(\x08\x42\x0c\n\n_peer_rankB\x17\n\x15_gigabytes_per_secondB\x14\n\x12_utilization_ratioB\x15\n\x13_large_packet_ratioB\x07\n\x05_stepB\x0c\n\n_group_keyB\n\n\x08_op_typeB\n\n\x08_op_nameB\x13\n\x11_peer_speed_ratio\"S\n\x08Hardware\x12\x0c\n\x04\x63hip\x18\x01 \x01(\t\x12\x39\n\x12nominal_bandwidths\x18\x02 \x03(\x0b\x32\x1d.npuscope.v1.NominalBandwidth\"Q\n\x10NominalBandwidth\x12\x0c\n\x04\x63hip\x18\x01 \x01(\t\x12\x11\n\ttransport\x18\x02 \x01(\t\x12\x1c\n\x14gigabytes_per_second\x18\x03 \x01(\x01*P\n\tLinkSplit\x12\x1a\n\x16LINK_SPLIT_UNSPECIFIED\x10\x00\x12\x14\n\x10LINK_SPLIT_GROUP\x10\x01\x12\x11\n\rLINK_SPLIT_OP\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'npuscope.v1.links_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LINKSPLIT']._serialized_start=1230
-  _globals['_LINKSPLIT']._serialized_end=1310
+  _globals['_LINKSPLIT']._serialized_start=1271
+  _globals['_LINKSPLIT']._serialized_end=1351
   _globals['_LISTLINKSREQUEST']._serialized_start=97
-  _globals['_LISTLINKSREQUEST']._serialized_end=385
-  _globals['_LISTLINKSRESPONSE']._serialized_start=388
-  _globals['_LISTLINKSRESPONSE']._serialized_end=546
-  _globals['_LINK']._serialized_start=549
-  _globals['_LINK']._serialized_end=1060
-  _globals['_HARDWARE']._serialized_start=1062
-  _globals['_HARDWARE']._serialized_end=1145
-  _globals['_NOMINALBANDWIDTH']._serialized_start=1147
-  _globals['_NOMINALBANDWIDTH']._serialized_end=1228
+  _globals['_LISTLINKSREQUEST']._serialized_end=426
+  _globals['_LISTLINKSRESPONSE']._serialized_start=429
+  _globals['_LISTLINKSRESPONSE']._serialized_end=587
+  _globals['_LINK']._serialized_start=590
+  _globals['_LINK']._serialized_end=1101
+  _globals['_HARDWARE']._serialized_start=1103
+  _globals['_HARDWARE']._serialized_end=1186
+  _globals['_NOMINALBANDWIDTH']._serialized_start=1188
+  _globals['_NOMINALBANDWIDTH']._serialized_end=1269
 # @@protoc_insertion_point(module_scope)

@@ -60,6 +60,7 @@ class ListLinksRequest(_message.Message):
     HARDWARE_FIELD_NUMBER: _builtins.int
     INCLUDE_LOCAL_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -72,6 +73,8 @@ class ListLinksRequest(_message.Message):
     """How finely to split each link's traffic."""
     include_local: _builtins.bool
     """Whether to list copies within a chip too, as transport LOCAL."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     @_builtins.property
     def critical_ops(self) -> _critical_path_pb2.CriticalOps:
         """If set, only the top ops of that critical path count."""
@@ -96,10 +99,11 @@ class ListLinksRequest(_message.Message):
         hardware: Global___Hardware | None = ...,
         include_local: _builtins.bool = ...,
         steps: _run_pb2.StepRange | None = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "step", b"step", "steps", b"steps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "include_local", b"include_local", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "split", b"split", "step", b"step", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "include_local", b"include_local", "language", b"language", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "split", b"split", "step", b"step", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015

@@ -60,19 +60,23 @@ class GetParallelStrategyRequest(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
     """One step; if absent, those that the ranks share."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     def __init__(
         self,
         *,
         run: _builtins.str = ...,
         step: _builtins.int | None = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "run", b"run", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "language", b"language", "run", b"run", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
@@ -276,6 +280,7 @@ class ListParallelTimesRequest(_message.Message):
     RANK_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -286,6 +291,8 @@ class ListParallelTimesRequest(_message.Message):
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str
     """The token that the page before returned."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     def __init__(
         self,
         *,
@@ -294,10 +301,11 @@ class ListParallelTimesRequest(_message.Message):
         rank: _builtins.int | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "_step", b"_step", "rank", b"rank", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "_step", b"_step", "page_size", b"page_size", "page_token", b"page_token", "rank", b"rank", "run", b"run", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_rank", b"_rank", "_step", b"_step", "language", b"language", "page_size", b"page_size", "page_token", b"page_token", "rank", b"rank", "run", b"run", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__rank: _TypeAlias = _typing.Literal["rank"]  # noqa: Y015
     _WhichOneofArgType__rank: _TypeAlias = _typing.Literal["_rank", b"_rank"]  # noqa: Y015
@@ -451,6 +459,7 @@ class ListIterationsRequest(_message.Message):
     MODEL_ID_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -463,6 +472,8 @@ class ListIterationsRequest(_message.Message):
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str
     """The token that the page before returned."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     def __init__(
         self,
         *,
@@ -472,10 +483,11 @@ class ListIterationsRequest(_message.Message):
         model_id: _builtins.int | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_model_id", b"_model_id", "_rank", b"_rank", "_step", b"_step", "model_id", b"model_id", "rank", b"rank", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model_id", b"_model_id", "_rank", b"_rank", "_step", b"_step", "model_id", b"model_id", "page_size", b"page_size", "page_token", b"page_token", "rank", b"rank", "run", b"run", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model_id", b"_model_id", "_rank", b"_rank", "_step", b"_step", "language", b"language", "model_id", b"model_id", "page_size", b"page_size", "page_token", b"page_token", "rank", b"rank", "run", b"run", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__model_id: _TypeAlias = _typing.Literal["model_id"]  # noqa: Y015
     _WhichOneofArgType__model_id: _TypeAlias = _typing.Literal["_model_id", b"_model_id"]  # noqa: Y015
@@ -663,6 +675,7 @@ class ListOverlapsRequest(_message.Message):
     STEP_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -671,6 +684,8 @@ class ListOverlapsRequest(_message.Message):
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str
     """The token that the page before returned."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     def __init__(
         self,
         *,
@@ -678,10 +693,11 @@ class ListOverlapsRequest(_message.Message):
         step: _builtins.int | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "language", b"language", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
@@ -800,6 +816,7 @@ class ListExpertLoadsRequest(_message.Message):
     STEP_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
@@ -808,6 +825,8 @@ class ListExpertLoadsRequest(_message.Message):
     """The most to return: 1,000 if unset, and never over 10,000."""
     page_token: _builtins.str
     """The token that the page before returned."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     def __init__(
         self,
         *,
@@ -815,10 +834,11 @@ class ListExpertLoadsRequest(_message.Message):
         step: _builtins.int | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "language", b"language", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015

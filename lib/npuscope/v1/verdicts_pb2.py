@@ -29,7 +29,7 @@ from npuscope.v1 import links_pb2 as npuscope_dot_v1_dot_links__pb2
 from npuscope.v1 import run_pb2 as npuscope_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1anpuscope/v1/verdicts.proto\x12\x0bnpuscope.v1\x1a\x1fnpuscope/v1/communication.proto\x1a\x1fnpuscope/v1/critical_path.proto\x1a\x1bnpuscope/v1/diagnosis.proto\x1a\x17npuscope/v1/links.proto\x1a\x15npuscope/v1/run.proto\"?\n\x14\x46indSlowRanksRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\x07\n\x05_step\"\xca\x01\n\x15\x46indSlowRanksResponse\x12\'\n\x05ranks\x18\x01 \x03(\x0b\x32\x18.npuscope.v1.RankVerdict\x12\'\n\x08\x63overage\x18\x02 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x03 \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12\x12\n\nslow_ranks\x18\x05 \x03(\x05\x12\x13\n\x0bsuggestions\x18\x06 \x03(\t\"\xab\x01\n\x0bRankVerdict\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12&\n\x06\x63\x61uses\x18\x02 \x03(\x0e\x32\x16.npuscope.v1.CauseKind\x12\x17\n\x0fwaits_for_ranks\x18\x03 \x03(\x05\x12\x17\n\nelapsed_ns\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12%\n\x05times\x18\x05 \x01(\x0b\x32\x16.npuscope.v1.TimeSplitB\r\n\x0b_elapsed_ns\"\x98\x01\n\x14\x46indSlowLinksRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12.\n\x0c\x63ritical_ops\x18\x03 \x01(\x0b\x32\x18.npuscope.v1.CriticalOps\x12\'\n\x08hardware\x18\x04 \x01(\x0b\x32\x15.npuscope.v1.HardwareB\x07\n\x05_step\"\xdd\x01\n\x15\x46indSlowLinksResponse\x12\x31\n\ntransports\x18\x01 \x03(\x0b\x32\x1d.npuscope.v1.TransportSummary\x12\'\n\x08\x63overage\x18\x02 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x03 \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12\x30\n\nslow_links\x18\x05 \x03(\x0b\x32\x1c.npuscope.v1.SlowLinkVerdict\"\xc9\x02\n\x10TransportSummary\x12\x11\n\ttransport\x18\x01 \x01(\t\x12\x12\n\nlink_count\x18\x02 \x01(\x05\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x13\n\x0b\x64uration_ns\x18\x04 \x01(\x03\x12\x17\n\ntime_ratio\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12!\n\x14gigabytes_per_second\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x1e\n\x11utilization_ratio\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x1f\n\x12large_packet_ratio\x18\x08 \x01(\x01H\x03\x88\x01\x01\x12\x13\n\x0bsuggestions\x18\t \x03(\tB\r\n\x0b_time_ratioB\x17\n\x15_gigabytes_per_secondB\x14\n\x12_utilization_ratioB\x15\n\x13_large_packet_ratio\"\x8c\x01\n\x0fSlowLinkVerdict\x12\r\n\x05ranks\x18\x01 \x03(\x05\x12\x11\n\ttransport\x18\x02 \x01(\t\x12\x1c\n\x14gigabytes_per_second\x18\x03 \x01(\x01\x12%\n\x1d\x65xpected_gigabytes_per_second\x18\x04 \x01(\x01\x12\x12\n\nsuggestion\x18\x05 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1anpuscope/v1/verdicts.proto\x12\x0bnpuscope.v1\x1a\x1fnpuscope/v1/communication.proto\x1a\x1fnpuscope/v1/critical_path.proto\x1a\x1bnpuscope/v1/diagnosis.proto\x1a\x17npuscope/v1/links.proto\x1a\x15npuscope/v1/run.proto\"h\n\x14\x46indSlowRanksRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\'\n\x08language\x18\x03 \x01(\x0e\x32\x15.npuscope.v1.LanguageB\x07\n\x05_step\"\xca\x01\n\x15\x46indSlowRanksResponse\x12\'\n\x05ranks\x18\x01 \x03(\x0b\x32\x18.npuscope.v1.RankVerdict\x12\'\n\x08\x63overage\x18\x02 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x03 \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12\x12\n\nslow_ranks\x18\x05 \x03(\x05\x12\x13\n\x0bsuggestions\x18\x06 \x03(\t\"\xab\x01\n\x0bRankVerdict\x12\x0c\n\x04rank\x18\x01 \x01(\x05\x12&\n\x06\x63\x61uses\x18\x02 \x03(\x0e\x32\x16.npuscope.v1.CauseKind\x12\x17\n\x0fwaits_for_ranks\x18\x03 \x03(\x05\x12\x17\n\nelapsed_ns\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12%\n\x05times\x18\x05 \x01(\x0b\x32\x16.npuscope.v1.TimeSplitB\r\n\x0b_elapsed_ns\"\xc1\x01\n\x14\x46indSlowLinksRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12.\n\x0c\x63ritical_ops\x18\x03 \x01(\x0b\x32\x18.npuscope.v1.CriticalOps\x12\'\n\x08hardware\x18\x04 \x01(\x0b\x32\x15.npuscope.v1.Hardware\x12\'\n\x08language\x18\x05 \x01(\x0e\x32\x15.npuscope.v1.LanguageB\x07\n\x05_step\"\xdd\x01\n\x15\x46indSlowLinksResponse\x12\x31\n\ntransports\x18\x01 \x03(\x0b\x32\x1d.npuscope.v1.TransportSummary\x12\'\n\x08\x63overage\x18\x02 \x01(\x0b\x32\x15.npuscope.v1.Coverage\x12%\n\x07skipped\x18\x03 \x03(\x0b\x32\x14.npuscope.v1.Skipped\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12\x30\n\nslow_links\x18\x05 \x03(\x0b\x32\x1c.npuscope.v1.SlowLinkVerdict\"\xc9\x02\n\x10TransportSummary\x12\x11\n\ttransport\x18\x01 \x01(\t\x12\x12\n\nlink_count\x18\x02 \x01(\x05\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x13\n\x0b\x64uration_ns\x18\x04 \x01(\x03\x12\x17\n\ntime_ratio\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12!\n\x14gigabytes_per_second\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x1e\n\x11utilization_ratio\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x1f\n\x12large_packet_ratio\x18\x08 \x01(\x01H\x03\x88\x01\x01\x12\x13\n\x0bsuggestions\x18\t \x03(\tB\r\n\x0b_time_ratioB\x17\n\x15_gigabytes_per_secondB\x14\n\x12_utilization_ratioB\x15\n\x13_large_packet_ratio\"\x8c\x01\n\x0fSlowLinkVerdict\x12\r\n\x05ranks\x18\x01 \x03(\x05\x12\x11\n\ttransport\x18\x02 \x01(\t\x12\x1c\n\x14gigabytes_per_second\x18\x03 \x01(\x01\x12%\n\x1d\x65xpected_gigabytes_per_second\x18\x04 \x01(\x01\x12\x12\n\nsuggestion\x18\x05 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,17 +37,17 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'npuscope.v1.verdicts_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_FINDSLOWRANKSREQUEST']._serialized_start=186
-  _globals['_FINDSLOWRANKSREQUEST']._serialized_end=249
-  _globals['_FINDSLOWRANKSRESPONSE']._serialized_start=252
-  _globals['_FINDSLOWRANKSRESPONSE']._serialized_end=454
-  _globals['_RANKVERDICT']._serialized_start=457
-  _globals['_RANKVERDICT']._serialized_end=628
-  _globals['_FINDSLOWLINKSREQUEST']._serialized_start=631
-  _globals['_FINDSLOWLINKSREQUEST']._serialized_end=783
-  _globals['_FINDSLOWLINKSRESPONSE']._serialized_start=786
-  _globals['_FINDSLOWLINKSRESPONSE']._serialized_end=1007
-  _globals['_TRANSPORTSUMMARY']._serialized_start=1010
-  _globals['_TRANSPORTSUMMARY']._serialized_end=1339
-  _globals['_SLOWLINKVERDICT']._serialized_start=1342
-  _globals['_SLOWLINKVERDICT']._serialized_end=1482
+  _globals['_FINDSLOWRANKSREQUEST']._serialized_end=290
+  _globals['_FINDSLOWRANKSRESPONSE']._serialized_start=293
+  _globals['_FINDSLOWRANKSRESPONSE']._serialized_end=495
+  _globals['_RANKVERDICT']._serialized_start=498
+  _globals['_RANKVERDICT']._serialized_end=669
+  _globals['_FINDSLOWLINKSREQUEST']._serialized_start=672
+  _globals['_FINDSLOWLINKSREQUEST']._serialized_end=865
+  _globals['_FINDSLOWLINKSRESPONSE']._serialized_start=868
+  _globals['_FINDSLOWLINKSRESPONSE']._serialized_end=1089
+  _globals['_TRANSPORTSUMMARY']._serialized_start=1092
+  _globals['_TRANSPORTSUMMARY']._serialized_end=1421
+  _globals['_SLOWLINKVERDICT']._serialized_start=1424
+  _globals['_SLOWLINKVERDICT']._serialized_end=1564
 # @@protoc_insertion_point(module_scope)

@@ -31,19 +31,23 @@ class FindSlowRanksRequest(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
     """One step; all if absent."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     def __init__(
         self,
         *,
         run: _builtins.str = ...,
         step: _builtins.int | None = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "run", b"run", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "language", b"language", "run", b"run", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015
@@ -159,10 +163,13 @@ class FindSlowLinksRequest(_message.Message):
     STEP_FIELD_NUMBER: _builtins.int
     CRITICAL_OPS_FIELD_NUMBER: _builtins.int
     HARDWARE_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run; if empty, the one that last changed."""
     step: _builtins.int
     """One step; all if absent."""
+    language: _run_pb2.Language.ValueType
+    """The language of the prose."""
     @_builtins.property
     def critical_ops(self) -> _critical_path_pb2.CriticalOps:
         """If set, only the top ops of that critical path count."""
@@ -178,10 +185,11 @@ class FindSlowLinksRequest(_message.Message):
         step: _builtins.int | None = ...,
         critical_ops: _critical_path_pb2.CriticalOps | None = ...,
         hardware: _links_pb2.Hardware | None = ...,
+        language: _run_pb2.Language.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "run", b"run", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step", b"_step", "critical_ops", b"critical_ops", "hardware", b"hardware", "language", b"language", "run", b"run", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__step: _TypeAlias = _typing.Literal["step"]  # noqa: Y015
     _WhichOneofArgType__step: _TypeAlias = _typing.Literal["_step", b"_step"]  # noqa: Y015

@@ -9,7 +9,7 @@ from npuscope.client import Client
 from npuscope.rpc.paging import pages
 from npuscope.v1 import tuner_pb2
 from npuscope.v1.run_pb2 import Coverage
-from npuscope.wording import name_ranks
+from npuscope_report.words import Words
 
 _MOST_PROBLEMS = 10
 
@@ -36,18 +36,19 @@ def call_for_all(client: Client, rpc: str, **fields: Any) -> Any:
     return whole
 
 
-def limits(response: Any) -> Iterator[str]:
+def limits(response: Any, words: Words) -> Iterator[str]:
     """What the answer covers, and what it could not."""
     coverage = response.coverage
-    missing = f"; not captured: {name_ranks(coverage.missing_ranks)}" if coverage.missing_ranks else ""
-    size = "; the job's size is unknown" if coverage.size_source == Coverage.SIZE_SOURCE_UNKNOWN else ""
-    yield f"Covers {name_ranks(coverage.ranks)}{missing}{size}."
+    missing = words("covers_missing", ranks=coverage.missing_ranks) if coverage.missing_ranks else ""
+    size = words("covers_unknown_size") if coverage.size_source == Coverage.SIZE_SOURCE_UNKNOWN else ""
+    yield words("covers", ranks=coverage.ranks, missing=missing, size=size)
     for skipped in getattr(response, "skipped", ()):
-        yield f"Skipped {skipped.name}{f' on {name_ranks(skipped.ranks)}' if skipped.ranks else ''}: {skipped.reason}"
+        key = "skipped_check_on" if skipped.ranks else "skipped_check"
+        yield words(key, name=skipped.name, ranks=skipped.ranks, reason=skipped.reason)
     for problem in coverage.problems[:_MOST_PROBLEMS]:
-        yield f"Problem in {problem.path}: {problem.message}"
+        yield words("problem_in", path=problem.path, message=problem.message)
     if len(coverage.problems) > _MOST_PROBLEMS:
-        yield f"`npuscope runs show` lists all {len(coverage.problems)} problems."
+        yield words("all_problems", count=len(coverage.problems))
 
 
 def _request(rpc: str, fields: dict[str, Any]) -> Any:

@@ -7,19 +7,17 @@ from typing import Any
 from npuscope.model.steps.selection import shared_steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.device import KERNELS
+from npuscope.translation import Phrase
 from npuscope.v1.run_pb2 import Skipped
-from npuscope.wording import name_ranks, rank_list
+from npuscope.wording import rank_list
 from npuscope_tuner.calculator import requested_step
 from npuscope_tuner.device_events import ranks_with_timeline
+from npuscope_tuner.phrases import phrase, say
 from npuscope_tuner.selection import IN_STEPS, selected_steps, skipped_unless
 
 # For a query that is given `Comparison.parameters`.
 IN_COMPARISON = f"{IN_STEPS} AND rank IN (SELECT unnest($ranks))"
 
-_UNSHARED = "the totals leave out {steps}, which not every rank has; steps are missing for {ranks}"
-_LACKS_STEPS = "the totals are over {steps}, and a rank without all of that is left out"
-_PARTIAL_LEFT_OUT = "a rank whose kernel list is incomplete is left out, as its totals would be too low"
-_ALL_PARTIAL = "no rank has a whole kernel list, so the totals may be too low, and differ between ranks for that alone"
 
 # The ranks that have each set of steps, the commonest first. A step that was cut off before its device's work is none.
 _STEP_SETS = """
@@ -56,10 +54,11 @@ def compare(run: RunData, request: Any) -> Comparison:
         if not needed or not any(needed.issubset(each.steps) for each in sets):
             needed = set(sets[0].steps)
     ranks = sorted(rank for each in sets if needed.issubset(each.steps) for rank in each.ranks)
-    skipped = skipped_unless(ranks, run.ranks, "comparison", _LACKS_STEPS.format(steps=_name_steps(needed or asked)))
+    reason = say("lacks_steps", request.language, steps=_name_steps(needed or asked))
+    skipped = skipped_unless(ranks, run.ranks, "comparison", reason)
     if unshared := recorded.intersection(asked) - needed:
         short = [rank for each in sets if not unshared.issubset(each.steps) for rank in each.ranks]
-        reason = _UNSHARED.format(steps=_name_steps(unshared), ranks=name_ranks(short))
+        reason = say("unshared_steps", request.language, steps=_name_steps(unshared), ranks=short)
         skipped.append(Skipped(name="steps", reason=reason))
     return Comparison([step for step in asked if step not in unshared], ranks, skipped)
 
@@ -71,8 +70,10 @@ def compare_kernels(run: RunData, request: Any) -> Comparison:
     if not (partial := listing.difference(ranks_with_timeline(run))):
         return found
     if partial == listing:
-        return replace(found, skipped=[*found.skipped, Skipped(name="kernel-totals", reason=_ALL_PARTIAL)])
-    skipped = Skipped(name="kernel-totals", reason=_PARTIAL_LEFT_OUT, ranks=sorted(partial))
+        return replace(
+            found, skipped=[*found.skipped, Skipped(name="kernel-totals", reason=say("all_partial", request.language))]
+        )
+    skipped = Skipped(name="kernel-totals", reason=say("partial_left_out", request.language), ranks=sorted(partial))
     return Comparison(found.steps, [rank for rank in found.ranks if rank not in partial], [*found.skipped, skipped])
 
 
@@ -80,5 +81,5 @@ def _step_sets(run: RunData) -> list[Any]:
     return run.rows(_STEP_SETS)
 
 
-def _name_steps(steps: Collection[int]) -> str:
-    return f"{'step' if len(steps) == 1 else 'steps'} {rank_list(steps)}"
+def _name_steps(steps: Collection[int]) -> Phrase:
+    return phrase("steps", count=len(steps), steps=rank_list(steps))

@@ -15,9 +15,9 @@ from npuscope.tables.device import IS_COMPUTE, KERNELS
 from npuscope.tables.device_summaries import IDLE_GAPS
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.listings import listing
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import selected_rank, top_count
 
-NO_KERNELS = "needs a whole kernel timeline: capture with the NPU activity, and keep kernel_details.csv or the trace"
 _DEFAULT_TOP_COUNT = 5
 # A kernel that starts this soon after the one before it on its stream was waiting for that one.
 _BACK_TO_BACK_NS = 1_000
@@ -104,13 +104,13 @@ def ranks_with_timeline(run: RunData) -> list[int]:
     return [each.rank for each in run.captures if each.count_rows([KERNELS]) and each.count_rows([IDLE_GAPS])]
 
 
-def walk_critical_path(run: RunData, steps: Sequence[int], request: Any) -> CriticalPath:
+def walk_critical_path(run: RunData, steps: Sequence[int], request: Any, language: int) -> CriticalPath:
     """`request` has a `rank` and a `top_count`."""
     count, able, rank = top_count(request, _DEFAULT_TOP_COUNT), ranks_with_timeline(run), selected_rank(run, request)
     if rank is None:
         rank = min(able, default=None)
     if rank not in able or not len(events := listing(run, _walk, rank, steps)):
-        return CriticalPath(rank, None, [], [Skipped(name="critical-path", reason=NO_KERNELS)])
+        return CriticalPath(rank, None, [], [Skipped(name="critical-path", reason=say("no_timeline", language))])
     is_candidate = (np.asarray(events["serial_ns"].fill_null(0)) > 0) & ~np.asarray(events["is_p2p"])
     top_ops = events.filter(is_candidate).sort_by([("serial_ns", "descending")])[:count]
     return CriticalPath(rank, events, top_ops.to_pylist(), [])

@@ -8,6 +8,7 @@ from npuscope.store.run_data import RunData
 from npuscope.tables.job import RANKS
 from npuscope.v1.links_pb2 import Hardware, NominalBandwidth
 from npuscope.v1.run_pb2 import Skipped
+from npuscope_tuner.phrases import say
 
 TRANSPORTS = ("HCCS", "PCIE", "SIO", "RDMA", "UB", "UBOE")
 # For a query over `transport` and `packet_bytes`. The limits are msprof's.
@@ -23,13 +24,12 @@ _BUILT_IN = {
 
 _A3 = "910_93"
 _PRODUCT_NAMES = {"a2": "910b", "a3": _A3, "910c": _A3}
-_UNRATED = "no link ratings are known for the chip {!r}; name 910A or 910B, or give a nominal bandwidth"
 
 
 class Ratings:
     """The nominal speeds of each rank's links."""
 
-    def __init__(self, run: RunData, hardware: Hardware) -> None:
+    def __init__(self, run: RunData, hardware: Hardware, language: int) -> None:
         facts = run.database_tables[RANKS].select(["rank", "chip"]).to_pylist()
         self._chips = {row["rank"]: _model(row["chip"] or hardware.chip) for row in facts}
         # The profiler calls an A3 a 910B, and only some of a job's ranks may show the difference.
@@ -39,7 +39,8 @@ class Ratings:
         self._nominal = cache(self._look_up)
         rated = tuple(start for start, _ in (*self._given, *_BUILT_IN))
         is_unrated = hardware.chip and not _model(hardware.chip).startswith(rated)
-        self.skipped = [Skipped(name="chip", reason=_UNRATED.format(hardware.chip))] if is_unrated else []
+        reason = say("unrated_chip", language, chip=hardware.chip)
+        self.skipped = [Skipped(name="chip", reason=reason)] if is_unrated else []
 
     def nominal(self, rank: int, transport: str) -> float | None:
         return self._nominal(self._chips[rank], transport)

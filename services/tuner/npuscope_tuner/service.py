@@ -24,7 +24,7 @@ def _answer(store: Store, calculator: Calculator, request: Any) -> Any:
     run = _chosen_steps(store.open_run(request.run), calculator, request)
     response = calculator.calculate(run, request)
     response.coverage.CopyFrom(run.coverage)
-    translate(response.coverage.problems, getattr(request, "language", 0))
+    translate(response.coverage.problems, request.language)
     return response
 
 

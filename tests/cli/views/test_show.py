@@ -1,12 +1,18 @@
 import json
+import tomllib
+from importlib.resources import files
 
 import pytest
 from typer.testing import CliRunner
 
 from npuscope.v1 import tuner_pb2
+from npuscope.v1.diagnosis_pb2 import CauseKind
+from npuscope.v1.hotspots_pb2 import IdleReason
+from npuscope.v1.parallelism_pb2 import ParallelMode
 from npuscope_cli.commands.analysis.show import app
 from npuscope_cli.views.layouts import SECTIONS
 from npuscope_simulator import Job, simulate, write_text
+from tests.support.languages import english_lines
 from tests.support.planted import at, plant, span
 
 # Each view, with text that it shows for the simulated job.
@@ -54,6 +60,28 @@ def test_each_view_prints_tables_and_json_with_its_coverage(show, run, view):
     assert VIEWS[view] in text
     assert "Covers ranks 0-3." in text
     assert json.loads(show(run, view, "--json"))["coverage"]["ranks"] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("name", ["simulated", "pipeline-4rank", "rdma-2023", "mindspore-pipeline"])
+def test_no_view_has_english_left_in_chinese(show, run, load, data, name):
+    shown = run if name == "simulated" else load(data / name)
+    views = VIEWS if name == "simulated" else {view.split()[0] for view in VIEWS} - {"hotspots"}
+
+    for view in [*views, "hotspots collectives", "links --chip 310"]:
+        text = show(shown, view, "--lang", "zh")
+        assert "涵盖 rank" in text
+        assert english_lines(text) == [], view
+
+
+def test_every_title_header_and_enum_value_has_its_chinese():
+    sections = [section for each in SECTIONS.values() for section in each]
+    labels = {label for section in sections for label in (section.title, *section.columns)}
+    for prefix, enum in (("CAUSE_KIND_", CauseKind), ("IDLE_REASON_", IdleReason), ("PARALLEL_MODE_", ParallelMode)):
+        labels |= {name.removeprefix(prefix).lower().replace("_", " ") for name in enum.keys()[1:]}
+
+    untranslated = labels - tomllib.loads(files("npuscope_cli.views").joinpath("labels.toml").read_text("utf-8")).keys()
+
+    assert untranslated == {"Rank", "Step", "Stage", "GB/s", "dp", "tp", "pp", "cp", "ep"}
 
 
 def test_every_calculator_has_a_view():

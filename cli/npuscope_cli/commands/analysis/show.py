@@ -8,7 +8,16 @@ from typing import Annotated, Any
 
 import typer
 
-from npuscope_cli.options import DataDirOption, JsonOption, RunOption, ServerOption, StepOption, TunerOption
+from npuscope_cli.options import (
+    DataDirOption,
+    JsonOption,
+    Lang,
+    LangOption,
+    RunOption,
+    ServerOption,
+    StepOption,
+    TunerOption,
+)
 from npuscope_cli.views.options import (
     MOST_RANK,
     ChipOption,
@@ -48,6 +57,7 @@ class _Shared:
 
     run: RunOption = ""
     as_json: JsonOption = False
+    lang: LangOption = Lang.EN
     data_dir: DataDirOption = None
     server: ServerOption = None
     tuner: TunerOption = None
@@ -76,11 +86,12 @@ def _show(rpc: str, fields: Fields, shared: _Shared) -> None:
     from npuscope_cli.views.terminal import MOST_ROWS, print_view
     from npuscope_report.calculators import call, call_for_all
 
+    fields |= {"run": shared.run, "language": shared.lang.in_api}
     with open_mesh(shared.data_dir, shared.server, shared.tuner, must_exist=True) as mesh:
         if shared.as_json:
-            print_json(call_for_all(mesh.client, rpc, run=shared.run, **fields))
+            print_json(call_for_all(mesh.client, rpc, **fields))
         else:
-            print_view(rpc, call(mesh.client, rpc, MOST_ROWS, run=shared.run, **fields))
+            print_view(rpc, call(mesh.client, rpc, MOST_ROWS, **fields), shared.lang.in_api)
 
 
 def _hardware(chip: str, nominal_bandwidths: list[str] | None) -> Any:

@@ -6,6 +6,7 @@ from npuscope.client import Client
 from npuscope.rpc.fields import field_or_none
 from npuscope.v1.report_pb2 import ExportRunRequest
 from npuscope_report.calculators import call_for_all, limits
+from npuscope_report.words import Words
 
 _RATED = ("ListCommunication", "ListLinks", "FindSlowLinks")
 
@@ -32,5 +33,5 @@ class Source:
     def ask_and_note(self, rpc: str, **fields: Any) -> Any:
         """For an answer whose gaps become gaps in the files."""
         answer = self.ask(rpc, **fields)
-        self.notes |= dict.fromkeys(limits(answer))
+        self.notes |= dict.fromkeys(limits(answer, Words()))
         return answer

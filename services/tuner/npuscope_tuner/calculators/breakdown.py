@@ -4,17 +4,14 @@ from npuscope.model.steps.grids import Steps
 from npuscope.store.run_data import RunData
 from npuscope.v1.breakdown_pb2 import ListStepsRequest, ListStepsResponse, StepBreakdown
 from npuscope_tuner.calculator import Calculator
-from npuscope_tuner.calculators.communication.scope import NO_OPS
-from npuscope_tuner.device_events import NO_KERNELS
 from npuscope_tuner.listings import query_listing
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import IN_STEPS, page_of, selected_steps, skipped_unless, skipped_where_null
 
-_NO_STEP = "the capture has none of the steps asked for"
-_NO_HOST_STEPS = "needs the host's start of each step: capture with the CPU activity and step markers"
 _NEEDS = (
-    ("free_ns", "compute-and-idle-time", NO_KERNELS),
-    ("communication_ns", "communication-time", NO_OPS),
-    ("preparing_ns", "preparing-time", _NO_HOST_STEPS),
+    ("free_ns", "compute-and-idle-time", "no_timeline"),
+    ("communication_ns", "communication-time", "no_ops"),
+    ("preparing_ns", "preparing-time", "no_host_steps"),
 )
 _STEPS = f"""
 SELECT step_times.* EXCLUDE (start_ns, end_ns), free_ns, preparing_ns,
@@ -27,9 +24,9 @@ FROM steps JOIN step_times USING (rank, step) WHERE {IN_STEPS} ORDER BY rank, st
 def list_steps(run: RunData, request: ListStepsRequest) -> ListStepsResponse:
     steps = query_listing(run, _STEPS, {"steps": selected_steps(run, request)})
     rows, token = page_of(run, request, steps)
-    skipped = skipped_unless(steps["rank"].unique().to_pylist(), run.ranks, "steps", _NO_STEP)
-    for column, name, reason in _NEEDS:
-        skipped += skipped_where_null(steps, column, run.ranks, name, reason)
+    skipped = skipped_unless(steps["rank"].unique().to_pylist(), run.ranks, "steps", say("no_step", request.language))
+    for column, name, key in _NEEDS:
+        skipped += skipped_where_null(steps, column, run.ranks, name, say(key, request.language))
     return ListStepsResponse(
         steps=[StepBreakdown(**row) for row in rows],
         next_page_token=token,

@@ -5,8 +5,8 @@ from npuscope.store.run_data import RunData
 from npuscope.tables.communication import COMM_OPS
 from npuscope.v1.communication_pb2 import CommunicationGroup, ListGroupsRequest, ListGroupsResponse
 from npuscope_tuner.calculator import Calculator
-from npuscope_tuner.calculators.communication.scope import NO_OPS
 from npuscope_tuner.comparison import IN_COMPARISON, compare
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import skipped_unless
 
 _OP_COUNTS = f"""
@@ -31,7 +31,9 @@ def list_groups(run: RunData, request: ListGroupsRequest) -> ListGroupsResponse:
         )
         for key, collective_count, p2p_count in counts[page]
     ]
-    skipped = compared.skipped + skipped_unless(run.ranks_with(COMM_OPS), run.ranks, "groups", NO_OPS)
+    skipped = compared.skipped + skipped_unless(
+        run.ranks_with(COMM_OPS), run.ranks, "groups", say("no_ops", request.language)
+    )
     return ListGroupsResponse(groups=groups, next_page_token=token, skipped=skipped)
 
 

@@ -13,10 +13,11 @@ from npuscope.tables.op_summaries import OP_LINKS
 from npuscope.v1 import links_pb2
 from npuscope.v1.links_pb2 import Link, ListLinksRequest, ListLinksResponse
 from npuscope_tuner.calculator import Calculator, requested_step
-from npuscope_tuner.calculators.communication.scope import NO_TRAFFIC, OPS_IN_SCOPE, Scope, scope_of
+from npuscope_tuner.calculators.communication.scope import OPS_IN_SCOPE, Scope, scope_of
 from npuscope_tuner.comparison import IN_COMPARISON
 from npuscope_tuner.hardware import IS_LARGE_PACKET, Ratings
 from npuscope_tuner.listings import query_listing
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import page_of, skipped_unless
 
 _SPLIT_COLUMNS = {
@@ -76,7 +77,7 @@ def list_links(run: RunData, request: ListLinksRequest) -> ListLinksResponse:
     if request.split not in _SPLIT_COLUMNS:
         raise InvalidInputError("split must be GROUP, OP or unset")
     scope = scope_of(run, request, compares_totals=request.split == links_pb2.LINK_SPLIT_UNSPECIFIED)
-    ratings = Ratings(run, request.hardware)
+    ratings = Ratings(run, request.hardware, request.language)
     rows, token = page_of(run, request, link_rows(run, scope, request.split, include_local=request.include_local))
     if rows and request.split == links_pb2.LINK_SPLIT_UNSPECIFIED:
         compared = at_step(run, requested_step(request)).derived(_against_peers)
@@ -91,7 +92,9 @@ def list_links(run: RunData, request: ListLinksRequest) -> ListLinksResponse:
             for row in rows
         ],
         next_page_token=token,
-        skipped=scope.skipped + ratings.skipped + skipped_unless(able, run.ranks, "links", NO_TRAFFIC),
+        skipped=scope.skipped
+        + ratings.skipped
+        + skipped_unless(able, run.ranks, "links", say("no_traffic", request.language)),
     )
 
 

@@ -13,15 +13,15 @@ from npuscope.tables.communication import COMM_OPS, COMM_SIZES
 from npuscope.tables.op_summaries import OP_TIMES
 from npuscope.v1 import communication_pb2 as api
 from npuscope_tuner.calculator import Calculator
-from npuscope_tuner.calculators.communication.scope import NO_OPS, NO_TRAFFIC, OPS_IN_SCOPE, Scope, scope_of
+from npuscope_tuner.calculators.communication.scope import OPS_IN_SCOPE, Scope, scope_of
 from npuscope_tuner.hardware import IS_LARGE_PACKET, Ratings
 from npuscope_tuner.listings import query_listing
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import selected_ranks, skipped_unless
 
 # These keep a page within gRPC's default limit on a message.
 _MOST_RECORDS = 2_000
 _MOST_PACKET_SIZES = 64
-_ONE_PLANE = "the time split is the export's, which books most waiting as idle; the trace's HCCL tasks give all of it"
 _SPLIT_COLUMNS = {
     api.COMMUNICATION_SPLIT_UNSPECIFIED: "rank",
     api.COMMUNICATION_SPLIT_GROUP: "rank, step, group_key",
@@ -64,7 +64,7 @@ FROM sizes GROUP BY record, transport ORDER BY record, transport
 def list_communication(run: RunData, request: api.ListCommunicationRequest) -> api.ListCommunicationResponse:
     if request.split not in _SPLIT_COLUMNS:
         raise InvalidInputError("split must be GROUP, OP or unset")
-    ranks, ratings = selected_ranks(run, request), Ratings(run, request.hardware)
+    ranks, ratings = selected_ranks(run, request), Ratings(run, request.hardware, request.language)
     compares_totals = request.split == api.COMMUNICATION_SPLIT_UNSPECIFIED and len(ranks) > 1
     scope = scope_of(run, request, compares_totals=compares_totals)
     rows = _records(run, scope if compares_totals else replace(scope, ranks=ranks), request.split)
@@ -82,9 +82,11 @@ def list_communication(run: RunData, request: api.ListCommunicationRequest) -> a
         skipped=[
             *scope.skipped,
             *ratings.skipped,
-            *skipped_unless(run.ranks_with(COMM_OPS), ranks, "communication", NO_OPS),
-            *skipped_unless(with_sizes, ranks, "traffic", NO_TRAFFIC),
-            *skipped_unless([*with_tasks, *set(ranks) - with_sizes], ranks, "all-planes", _ONE_PLANE),
+            *skipped_unless(run.ranks_with(COMM_OPS), ranks, "communication", say("no_ops", request.language)),
+            *skipped_unless(with_sizes, ranks, "traffic", say("no_traffic", request.language)),
+            *skipped_unless(
+                [*with_tasks, *set(ranks) - with_sizes], ranks, "all-planes", say("one_plane", request.language)
+            ),
         ],
     )
 

@@ -9,9 +9,6 @@ from npuscope_tuner.comparison import IN_COMPARISON, compare
 from npuscope_tuner.device_events import walk_critical_path
 from npuscope_tuner.selection import selected_steps
 
-NO_OPS = "needs communication ops: capture with the NPU activity"
-NO_TRAFFIC = "needs the ops' transfers: capture at Level1 or above"
-
 # A collective has the same step and name on each of its members.
 OPS_IN_SCOPE = f"""
 SELECT * FROM comm_ops WHERE {IN_COMPARISON}
@@ -43,7 +40,7 @@ def scope_of(run: RunData, request: Any, *, compares_totals: bool) -> Scope:
     scope = compared_scope(run, request) if compares_totals else Scope(steps, run.ranks, None, [])
     if not request.HasField("critical_ops"):
         return scope
-    path = walk_critical_path(run, steps, request.critical_ops)
+    path = walk_critical_path(run, steps, request.critical_ops, request.language)
     parts = ((op["step"], op["name"], op["group_key"]) for op in path.top_ops)
     ops = [" ".join(str(part) for part in op if part is not None) for op in parts]
     return replace(scope, ops=ops, skipped=scope.skipped + path.skipped)

@@ -9,13 +9,14 @@ from npuscope.model.steps.selection import at_step
 from npuscope.model.views import query_model
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
+from npuscope.translation import Phrase, say_all
 from npuscope.v1.run_pb2 import Skipped
 from npuscope.v1.verdicts_pb2 import FindSlowLinksRequest, FindSlowLinksResponse, SlowLinkVerdict, TransportSummary
-from npuscope.wording import name_ranks
 from npuscope_tuner.calculator import Calculator, requested_step
 from npuscope_tuner.calculators.communication.links import link_rows
-from npuscope_tuner.calculators.communication.scope import NO_TRAFFIC, OPS_IN_SCOPE, Scope, scope_of
+from npuscope_tuner.calculators.communication.scope import OPS_IN_SCOPE, Scope, scope_of
 from npuscope_tuner.hardware import IS_LARGE_PACKET, Ratings
+from npuscope_tuner.phrases import phrase, say
 from npuscope_tuner.selection import IN_STEPS, skipped_unless
 
 # Healthy links reach some 70% of their rating, and only with large packets.
@@ -25,16 +26,6 @@ _SATURATING_BYTES = 8_000_000
 _TINY_BYTES = 256 * 1024
 _TINY_SHARE_OF_TRANSPORT = 0.5
 _TINY_SHARE_OF_STEPS = 0.05
-_WHAT_TO_CHECK = {
-    "RDMA": "the switch ports, their flow control, and HCCL_RDMA_TC and HCCL_RDMA_SL",
-    "HCCS": "the HCCS link's state and error counters",
-    "PCIE": "what else uses the PCIe bus",
-    "SIO": "the SIO link's state",
-}
-_NO_RATING = (
-    "no nominal bandwidth is known for {}, so links that are all equally slow go unseen; name the chip or give one"
-)
-_NO_LIKE_LINKS = "too few {} links between known ranks carry large messages for one to be compared with another"
 
 _PACKETS = f"""
 SELECT transport, sum(if({IS_LARGE_PACKET}, packet_count, 0)) / nullif(sum(packet_count), 0) AS large_packet_ratio,
@@ -47,29 +38,31 @@ FROM comm_sizes sizes JOIN ({OPS_IN_SCOPE}) USING (rank, op_index) GROUP BY tran
 
 
 def find_slow_links(run: RunData, request: FindSlowLinksRequest) -> FindSlowLinksResponse:
+    language = request.language
     # Speeds do not depend on how many steps a rank has.
-    scope, ratings = scope_of(run, request, compares_totals=False), Ratings(run, request.hardware)
+    scope, ratings = scope_of(run, request, compares_totals=False), Ratings(run, request.hardware, language)
     by_transport: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for link in link_rows(run, scope).to_pylist():
         by_transport[link["transport"]].append(link)
-    slow = _verdicts(slow_links(at_step(run, requested_step(request))))
-    transports = _summaries(run, scope, by_transport, ratings, {link.transport for link in slow})
+    slow = _verdicts(slow_links(at_step(run, requested_step(request))), language)
+    transports = _summaries(run, scope, by_transport, ratings, {link.transport for link in slow}, language)
     uncompared = [name for name, links in by_transport.items() if _busy_pair_count(links) < 2]
-    skipped = scope.skipped + skipped_unless(run.ranks_with(LINKS), run.ranks, "slow-link", NO_TRAFFIC)
+    skipped = scope.skipped + skipped_unless(run.ranks_with(LINKS), run.ranks, "slow-link", say("no_traffic", language))
     if uncompared:
-        skipped.append(Skipped(name="like-links", reason=_NO_LIKE_LINKS.format(" or ".join(uncompared))))
+        reason = say("no_like_links", language, transports=say("or", language).join(uncompared))
+        skipped.append(Skipped(name="like-links", reason=reason))
     if unrated := [each.transport for each in transports if not each.HasField("utilization_ratio")]:
-        skipped.append(Skipped(name="nominal-bandwidth", reason=_NO_RATING.format(" or ".join(unrated))))
-    summary = _summary(slow, compared=len(uncompared) < len(by_transport))
+        reason = say("no_rating", language, transports=say("or", language).join(unrated))
+        skipped.append(Skipped(name="nominal-bandwidth", reason=reason))
+    summary = _summary(slow, language, compared=len(uncompared) < len(by_transport))
     return FindSlowLinksResponse(transports=transports, skipped=skipped, summary=summary, slow_links=slow)
 
 
-def _summary(slow: Sequence[SlowLinkVerdict], *, compared: bool) -> str:
+def _summary(slow: Sequence[SlowLinkVerdict], language: int, *, compared: bool) -> str:
     if slow:
-        return slow[0].suggestion + (f" {len(slow)} links are slow in all." if len(slow) > 1 else "")
-    if not compared:
-        return "No links could be compared."
-    return f"No captured link was found to run below {SLOW_SPEED_RATIO:.0%} of the speed of like links."
+        in_all = phrase("slow_link_count", count=len(slow)) if len(slow) > 1 else ""
+        return say_all([slow[0].suggestion, in_all], language)
+    return say("no_slow_link", language, share=SLOW_SPEED_RATIO) if compared else say("no_links_compared", language)
 
 
 def _busy_pair_count(links: Sequence[dict[str, Any]]) -> int:
@@ -77,30 +70,37 @@ def _busy_pair_count(links: Sequence[dict[str, Any]]) -> int:
     return len({frozenset((link["rank"], link["peer_rank"])) for link in busy})
 
 
-def _verdicts(found: Sequence[SlowLink]) -> list[SlowLinkVerdict]:
+def _verdicts(found: Sequence[SlowLink], language: int) -> list[SlowLinkVerdict]:
     """One for both directions and all groups of a link."""
     by_link: dict[tuple[int, int, str], list[SlowLink]] = defaultdict(list)
     for part in found:
         by_link[min(part.rank, part.peer_rank), max(part.rank, part.peer_rank), part.transport].append(part)
-    return [_verdict([low, high], transport, parts) for (low, high, transport), parts in by_link.items()]
+    return [_verdict([low, high], transport, parts, language) for (low, high, transport), parts in by_link.items()]
 
 
-def _verdict(ranks: list[int], transport: str, parts: Sequence[SlowLink]) -> SlowLinkVerdict:
+def _verdict(ranks: list[int], transport: str, parts: Sequence[SlowLink], language: int) -> SlowLinkVerdict:
     size_bytes = sum(part.size_bytes for part in parts)
     speed = size_bytes / sum(part.duration_ns for part in parts)
     expected = size_bytes / sum(part.usual_duration_ns for part in parts)
+    what = _what_to_check(transport)
     return SlowLinkVerdict(
         ranks=ranks,
         transport=transport,
         gigabytes_per_second=speed,
         expected_gigabytes_per_second=expected,
-        suggestion=f"The {transport} link between {name_ranks(ranks)} carries {speed:.3g} GB/s, where like links carry "
-        f"{expected:.3g}. Check {_what_to_check(transport)}.",
+        suggestion=say(
+            "slow_link", language, transport=transport, ranks=ranks, speed=speed, expected=expected, what=what
+        ),
     )
 
 
 def _summaries(
-    run: RunData, scope: Scope, by_transport: dict[str, list[dict[str, Any]]], ratings: Ratings, with_slow: set[str]
+    run: RunData,
+    scope: Scope,
+    by_transport: dict[str, list[dict[str, Any]]],
+    ratings: Ratings,
+    with_slow: set[str],
+    language: int,
 ) -> list[TransportSummary]:
     packets = {row["transport"]: row for row in query_model(run, _PACKETS, scope.parameters).to_pylist()}
     total_ns = sum(link["duration_ns"] for links in by_transport.values() for link in links)
@@ -122,27 +122,25 @@ def _summaries(
                 gigabytes_per_second=speed,
                 utilization_ratio=speed / nominal if nominal and speed is not None else None,
                 large_packet_ratio=packets[name]["large_packet_ratio"] if name in packets else None,
-                suggestions=advice,
+                suggestions=[each.say(language) for each in advice],
             )
         )
     return sorted(summaries, key=lambda summary: -summary.duration_ns)
 
 
-def _advice(packets: dict[str, Any], duration_ns: int, nominal: float | None) -> Iterator[str]:
+def _advice(packets: dict[str, Any], duration_ns: int, nominal: float | None) -> Iterator[Phrase]:
     name, speed = packets["transport"], packets["saturated_speed"]
     if nominal and speed is not None and speed < _LEAST_UTILIZATION * nominal:
-        yield (
-            f"Even large {name} transfers run at only {speed:.3g} GB/s, against a nominal {nominal:.3g}. "
-            f"Check {_what_to_check(name)}."
-        )
+        yield phrase("slow_transport", transport=name, speed=speed, nominal=nominal, what=_what_to_check(name))
     if packets["steps_ns"] and packets["tiny_ns"] > max(
         _TINY_SHARE_OF_TRANSPORT * duration_ns, _TINY_SHARE_OF_STEPS * packets["steps_ns"]
     ):
-        yield f"Most {name} time goes to packets under {_TINY_BYTES // 1024} KiB. Fuse small collectives."
+        yield phrase("tiny_packets", transport=name, size=_TINY_BYTES // 1024)
 
 
-def _what_to_check(transport: str) -> str:
-    return _WHAT_TO_CHECK.get(transport, "the link's error counters")
+def _what_to_check(transport: str) -> Phrase:
+    key = f"check_{transport.lower()}"
+    return phrase(key if key in phrase.entries else "check_link")
 
 
 CALCULATOR = Calculator("FindSlowLinks", find_slow_links)

@@ -12,7 +12,7 @@ from npuscope_tuner.diagnosis.diagnose import diagnose
 
 
 def find_slow_ranks(run: RunData, request: FindSlowRanksRequest) -> FindSlowRanksResponse:
-    diagnosis = diagnose(run, requested_step(request))
+    diagnosis = diagnose(run, requested_step(request), request.language)
     scope = compared_scope(run, request)
     totals = rank_totals(run, scope)
     said = {each.name for each in diagnosis.skipped}

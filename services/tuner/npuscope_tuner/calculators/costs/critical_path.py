@@ -14,7 +14,7 @@ from npuscope_tuner.selection import page_of, selected_steps
 
 
 def get_critical_path(run: RunData, request: GetCriticalPathRequest) -> GetCriticalPathResponse:
-    path = walk_critical_path(run, selected_steps(run, request), request)
+    path = walk_critical_path(run, selected_steps(run, request), request, request.language)
     if path.events is None:
         return GetCriticalPathResponse(rank=path.rank, skipped=path.skipped)
     rows, token = page_of(run, request, path.events)

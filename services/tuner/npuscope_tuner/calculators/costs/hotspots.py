@@ -13,6 +13,7 @@ from npuscope.v1.hotspots_pb2 import Hotspot, ListHotspotsRequest, ListHotspotsR
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.comparison import IN_COMPARISON, compare, compare_kernels
 from npuscope_tuner.listings import query_listing
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import page_of, skipped_unless
 
 
@@ -21,6 +22,7 @@ class _Source:
     table: Table
     # Gives rank, step, name, detail, call_count, total_ns and longest_ns.
     sql: str
+    # The phrase for a rank without that table.
     needs: str
 
 
@@ -30,20 +32,20 @@ _SOURCES = {
         """SELECT rank, step, if(by_name, name, coalesce(op_type, name)) AS name, role AS detail,
             1 AS call_count, duration_ns AS total_ns, duration_ns AS longest_ns
         FROM choice, comm_ops LEFT JOIN (SELECT DISTINCT group_key, role FROM group_members) USING (group_key)""",
-        "needs communication ops: capture with the NPU activity",
+        "no_ops",
     ),
     hotspots_pb2.HOTSPOT_KIND_KERNELS: _Source(
         KERNEL_SUMS,
         """SELECT rank, step, if(by_name, name, coalesce(op_type, name)) AS name,
             if(by_name, input_shapes, core) AS detail, call_count, total_ns, longest_ns
         FROM choice, kernel_sums""",
-        "needs kernels: capture with the NPU activity, and keep kernel_details.csv or the trace",
+        "no_kernels",
     ),
     hotspots_pb2.HOTSPOT_KIND_HOST_APIS: _Source(
         HOST_SUMS,
         """SELECT rank, step, name, NULL::TEXT AS detail, call_count, total_ns, longest_ns
         FROM host_sums WHERE kind = 'api'""",
-        "needs CANN calls: capture at Level1 or above, and keep the trace",
+        "no_cann_calls",
     ),
 }
 
@@ -76,7 +78,7 @@ def list_hotspots(run: RunData, request: ListHotspotsRequest) -> ListHotspotsRes
     return ListHotspotsResponse(
         hotspots=[Hotspot(**row) for row in rows],
         next_page_token=token,
-        skipped=compared.skipped + skipped_unless(able, run.ranks, "hotspots", source.needs),
+        skipped=compared.skipped + skipped_unless(able, run.ranks, "hotspots", say(source.needs, request.language)),
     )
 
 

@@ -13,12 +13,12 @@ from npuscope.v1 import hotspots_pb2 as api
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.comparison import IN_COMPARISON, compare
-from npuscope_tuner.device_events import NO_KERNELS, DeviceEvents, ranks_with_timeline
+from npuscope_tuner.device_events import DeviceEvents, ranks_with_timeline
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import IN_STEPS, selected_rank, selected_steps, skipped_where_null, top_count
 
 _Reasons = Mapping[api.IdleReason.ValueType, Intervals]
 _DEFAULT_TOP_COUNT = 10
-_NO_HOST = "needs the framework's side: capture with the CPU activity, and keep the trace or the FRAMEWORK folder"
 
 # A capture that shows no fetch or collection at all may not have recorded them, so their time is then unknown.
 _RANKS = f"""
@@ -66,17 +66,21 @@ def explain_idle(run: RunData, request: api.ExplainIdleRequest) -> api.ExplainId
     if rank is None:
         known = {row.rank: row.lead_in_ns + row.free_ns for row in ranks}
         rank = max(able, key=lambda candidate: known.get(candidate, -1), default=None)
-    skipped = compared.skipped + skipped_where_null(sums, "free_ns", run.ranks, "idle-time", NO_KERNELS)
+    skipped = compared.skipped + skipped_where_null(
+        sums, "free_ns", run.ranks, "idle-time", say("no_timeline", request.language)
+    )
     response = api.ExplainIdleResponse(rank=rank, ranks=ranks, skipped=skipped)
     if rank in able:
         steps = compared.steps if rank in compared.ranks else selected_steps(run, request)
-        _explain(run, rank, steps, count, response)
+        _explain(run, rank, steps, count, response, request.language)
     else:
-        response.skipped.append(Skipped(name="idle-gaps", reason=NO_KERNELS))
+        response.skipped.append(Skipped(name="idle-gaps", reason=say("no_timeline", request.language)))
     return response
 
 
-def _explain(run: RunData, rank: int, steps: Sequence[int], count: int, response: api.ExplainIdleResponse) -> None:
+def _explain(
+    run: RunData, rank: int, steps: Sequence[int], count: int, response: api.ExplainIdleResponse, language: int
+) -> None:
     timeline = DeviceEvents.of(run, rank)
     stretches = query_model(run, _STRETCHES, {"rank": rank, "steps": steps}, ranks=[rank])
     idle = _of_kind(stretches, "step") - timeline.busy
@@ -101,7 +105,7 @@ def _explain(run: RunData, rank: int, steps: Sequence[int], count: int, response
         longest = np.argsort(idle.starts - idle.ends, kind="stable")[:count]
         response.gaps.extend(_gaps(run, rank, timeline, idle.starts[longest], idle.ends[longest], reasons))
     if not len(launches):
-        response.skipped.append(Skipped(name="idle-reasons", reason=_NO_HOST))
+        response.skipped.append(Skipped(name="idle-reasons", reason=say("no_framework", language)))
 
 
 def _of_kind(stretches: pa.Table, kind: str) -> Intervals:

@@ -10,10 +10,9 @@ from npuscope.v1.parallelism_pb2 import ExpertGroupLoad, ExpertLoad, ListExpertL
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.comparison import IN_COMPARISON, compare_kernels
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import skipped_unless
 
-_NO_SHAPES = "found no GroupedMatmul kernel with shapes: capture a mixture-of-experts job at Level1 or above"
-_NO_GROUPS = "no expert group is declared, so the ranks of each stage are compared"
 # The tokens come before the weights, whose three or more axes start with the experts. Scales and biases follow them.
 # Without such weights, the last two inputs are the other operand and the list of group sizes.
 _LOADS = f"""
@@ -40,10 +39,10 @@ def list_expert_loads(run: RunData, request: ListExpertLoadsRequest) -> ListExpe
     groups = sorted((_group(key, members) for (key, _), members in peers.items()), key=lambda g: -g.spread_count)
     page, token = select_page(request, len(groups), run.revision)
     skipped = compared.skipped + skipped_unless(
-        (load.rank for load in loads), compared.ranks, "expert-load", _NO_SHAPES
+        (load.rank for load in loads), compared.ranks, "expert-load", say("no_expert_shapes", request.language)
     )
     if any(not group.group_key for group in groups):
-        skipped.append(Skipped(name="expert-groups", reason=_NO_GROUPS))
+        skipped.append(Skipped(name="expert-groups", reason=say("no_expert_groups", request.language)))
     return ListExpertLoadsResponse(groups=groups[page], next_page_token=token, skipped=skipped)
 
 

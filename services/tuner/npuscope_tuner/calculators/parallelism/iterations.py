@@ -10,11 +10,13 @@ from npuscope.tables.steps import ITERATIONS
 from npuscope.v1.parallelism_pb2 import CommunicationRatio, Iteration, ListIterationsRequest, ListIterationsResponse
 from npuscope_tuner.calculator import Calculator, requested_step
 from npuscope_tuner.listings import listing
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import page_of, selected_ranks, skipped_unless, skipped_where_null
 
-_NO_TRACE = "needs a step trace, which only graph mode writes"
-_NO_MARKS = "some iterations lack a forward or backward mark"
-_NO_END = "some iterations have a collective that never finished, or no record of their collectives"
+_NEEDS = (
+    ("forward_backward_ns", "compute-time", "no_iteration_marks"),
+    ("communication_ns", "stage-time", "no_collective_end"),
+)
 
 
 def list_iterations(run: RunData, request: ListIterationsRequest) -> ListIterationsResponse:
@@ -24,9 +26,9 @@ def list_iterations(run: RunData, request: ListIterationsRequest) -> ListIterati
     if len(traced) and not len(iterations) and (model, iteration) != (None, None):
         raise NotFoundError(f"run {run.name} has no such model and iteration")
     rows, token = page_of(run, request, iterations)
-    skipped = skipped_unless(traced["rank"].to_pylist(), ranks, "iterations", _NO_TRACE)
-    for column, name, reason in (("forward_backward_ns", "compute", _NO_MARKS), ("communication_ns", "stage", _NO_END)):
-        skipped += skipped_where_null(iterations, column, ranks, f"{name}-time", reason)
+    skipped = skipped_unless(traced["rank"].to_pylist(), ranks, "iterations", say("no_step_trace", request.language))
+    for column, name, key in _NEEDS:
+        skipped += skipped_where_null(iterations, column, ranks, name, say(key, request.language))
     return ListIterationsResponse(
         iterations=[Iteration(**row) for row in rows],
         next_page_token=token,

@@ -7,14 +7,11 @@ from npuscope.tables.communication import COMM_OPS
 from npuscope.v1.parallelism_pb2 import ListOverlapsRequest, ListOverlapsResponse, RoleOverlap
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
-from npuscope_tuner.calculators.communication.scope import NO_OPS
 from npuscope_tuner.calculators.parallelism.exposure import exposure_sql
-from npuscope_tuner.calculators.parallelism.times import NO_MARKERS
 from npuscope_tuner.comparison import IN_COMPARISON, compare
-from npuscope_tuner.device_events import NO_KERNELS
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import page_of, skipped_unless
 
-_NO_ROLES = "no group has a role: record parallel_group_info in the profiler's metadata"
 # A role that is silent in some steps still has those steps to share its time between.
 _OVERLAPS = f"""
 WITH per_rank AS (
@@ -39,12 +36,14 @@ def list_overlaps(run: RunData, request: ListOverlapsRequest) -> ListOverlapsRes
     overlaps = query_model(run, _OVERLAPS, compared.parameters)
     rows, token = page_of(run, request, overlaps.drop_columns("unknown_ranks"))
     unknown = {rank for ranks in overlaps["unknown_ranks"].to_pylist() for rank in ranks or ()}
-    skipped = compared.skipped + skipped_unless(run.ranks_with(COMM_OPS), run.ranks, "overlap", NO_OPS)
-    skipped += skipped_unless(set(run.ranks) - unknown, run.ranks, "exposed-time", NO_KERNELS)
+    skipped = compared.skipped + skipped_unless(
+        run.ranks_with(COMM_OPS), run.ranks, "overlap", say("no_ops", request.language)
+    )
+    skipped += skipped_unless(set(run.ranks) - unknown, run.ranks, "exposed-time", say("no_timeline", request.language))
     if not marks_steps(run):
-        skipped.append(Skipped(name="per-step-times", reason=NO_MARKERS))
+        skipped.append(Skipped(name="per-step-times", reason=say("no_markers", request.language)))
     if overlaps["role"].to_pylist() == [""]:
-        skipped.append(Skipped(name="roles", reason=_NO_ROLES))
+        skipped.append(Skipped(name="roles", reason=say("no_roles", request.language)))
     return ListOverlapsResponse(overlaps=[RoleOverlap(**row) for row in rows], next_page_token=token, skipped=skipped)
 
 

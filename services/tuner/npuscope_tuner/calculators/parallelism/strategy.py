@@ -18,17 +18,11 @@ from npuscope_tuner.calculators.parallelism.advice import (
     Check,
     RankSums,
 )
-from npuscope_tuner.calculators.parallelism.times import NO_MARKERS, parallel_times
+from npuscope_tuner.calculators.parallelism.times import parallel_times
 from npuscope_tuner.comparison import Comparison, compare
-from npuscope_tuner.device_events import NO_KERNELS
+from npuscope_tuner.phrases import phrase, say
 from npuscope_tuner.selection import skipped_unless
 
-_NO_MODE = "nothing tells the parallel mode: record distributed_args or parallel_group_info in the profiler's metadata"
-_NO_MEASURE = "the captured ranks have nothing that it could measure"
-_WAITING_COUNTS = (
-    "Waiting for a late rank counts as exposed time here, so first fix any cause that the diagnosis names."
-)
-_UNSHARDED_ADVICE = "Overlap the gradient collectives with the backward pass"
 _TIMES = [field.name for field in fields(RankSums) if field.name != "step_count"]
 
 
@@ -45,9 +39,9 @@ def get_parallel_strategy(run: RunData, request: api.GetParallelStrategyRequest)
                 stages[place.pp].append(rank)
         response.stages.extend(api.PipelineStage(stage=stage, ranks=stages[stage]) for stage in sorted(stages))
     if mode == api.PARALLEL_MODE_UNSPECIFIED:
-        response.skipped.append(Skipped(name="parallel-mode", reason=_NO_MODE))
+        response.skipped.append(Skipped(name="parallel-mode", reason=say("no_mode", request.language)))
     elif mode in CHECKS:
-        _judge(run, compared, response)
+        _judge(run, compared, response, request.language)
     return response
 
 
@@ -74,29 +68,33 @@ def _split_axes(run: RunData) -> set[str]:
     return stated | {axis for role, axis in AXIS_OF_ROLE.items() if role in roles}
 
 
-def _judge(run: RunData, compared: Comparison, response: api.GetParallelStrategyResponse) -> None:
+def _judge(run: RunData, compared: Comparison, response: api.GetParallelStrategyResponse, language: int) -> None:
     sums = _rank_sums(run, compared)
-    response.skipped.extend(compared.skipped + skipped_unless(sums, compared.ranks, "parallel-advice", NO_KERNELS))
+    response.skipped.extend(
+        compared.skipped + skipped_unless(sums, compared.ranks, "parallel-advice", say("no_timeline", language))
+    )
     if not sums:
         return
     failed = []
     for check in CHECKS[response.mode]:
         if check.needs_steps and not marks_steps(run):
-            response.skipped.append(Skipped(name=check.name, reason=NO_MARKERS))
+            response.skipped.append(Skipped(name=check.name, reason=say("no_markers", language)))
             continue
         value = check.measure(run, sums)
         if value is None:
-            response.skipped.append(Skipped(name=check.name, reason=_NO_MEASURE))
+            response.skipped.append(Skipped(name=check.name, reason=say("no_measure", language)))
             continue
         exceeded = value > check.limit
         response.checks.add(
-            name=check.name, description=check.description, value=value, limit=check.limit, exceeded=exceeded
+            name=check.name, description=say(check.name, language), value=value, limit=check.limit, exceeded=exceeded
         )
         failed += [check] if exceeded else []
     if UNSPLIT_GRADIENTS in failed:
-        response.suggestions.append(_suggestion(run, UNSPLIT_GRADIENTS))
+        response.suggestions.append(_suggestion(run, UNSPLIT_GRADIENTS, language))
     elif failed:
-        response.suggestions.extend([*(_suggestion(run, check) for check in failed), _WAITING_COUNTS])
+        response.suggestions.extend(
+            [*(_suggestion(run, check, language) for check in failed), say("waiting_counts", language)]
+        )
 
 
 def _rank_sums(run: RunData, compared: Comparison) -> dict[int, RankSums]:
@@ -111,15 +109,17 @@ def _rank_sums(run: RunData, compared: Comparison) -> dict[int, RankSums]:
     }
 
 
-def _suggestion(run: RunData, check: Check) -> str:
+def _suggestion(run: RunData, check: Check, language: int) -> str:
     """In the terms of the job's own framework."""
     kinds = run.database_tables[PARALLEL_STRATEGY]["parallel_type"].to_pylist()
+    advice = phrase(f"{check.name}-advice")
     if kinds:
         searches = check is EXPOSED_COLLECTIVES and kinds[0] == "auto_parallel"
-        return f"{check.advice} (see {check.mindspore_options}{' and search_mode' if searches else ''})."
+        options = [*check.mindspore_options, *(["search_mode"] if searches else [])]
+        return say("advice_with_options", language, advice=advice, options=say("and", language).join(options))
     if check is EXPOSED_COLLECTIVES and _split_axes(run) <= {"dp", "pp"}:
-        return f"{_UNSHARDED_ADVICE}."
-    return f"{check.advice}."
+        advice = phrase("unsharded-advice")
+    return say("advice", language, advice=advice)
 
 
 CALCULATOR = Calculator("GetParallelStrategy", get_parallel_strategy)

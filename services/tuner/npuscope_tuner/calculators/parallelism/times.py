@@ -9,11 +9,10 @@ from npuscope.v1.parallelism_pb2 import ListParallelTimesRequest, ListParallelTi
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_tuner.calculator import Calculator
 from npuscope_tuner.calculators.parallelism.exposure import exposure_sql
-from npuscope_tuner.device_events import NO_KERNELS
 from npuscope_tuner.listings import query_listing
+from npuscope_tuner.phrases import say
 from npuscope_tuner.selection import IN_STEPS, page_of, selected_ranks, selected_steps, skipped_unless
 
-NO_MARKERS = "needs step markers, as the whole capture counts as one step: call the profiler's step() in each step"
 _TIMES = f"""
 WITH ops AS (
     SELECT rank, step, sum(op_count) AS op_count, max(last_ns) - min(first_ns) AS span_ns,
@@ -41,9 +40,9 @@ def list_parallel_times(run: RunData, request: ListParallelTimesRequest) -> List
     times = parallel_times(run, selected_steps(run, request), ranks)
     rows, token = page_of(run, request, times)
     able = times.select(["rank", "bubble_ns"]).drop_null()["rank"].to_pylist()
-    skipped = skipped_unless(able, ranks, "parallel-times", NO_KERNELS)
+    skipped = skipped_unless(able, ranks, "parallel-times", say("no_timeline", request.language))
     if not marks_steps(run):
-        skipped.append(Skipped(name="intervals", reason=NO_MARKERS))
+        skipped.append(Skipped(name="intervals", reason=say("no_markers", request.language)))
     return ListParallelTimesResponse(
         times=[ParallelTimes(**row) for row in rows], next_page_token=token, skipped=skipped
     )
