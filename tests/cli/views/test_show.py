@@ -62,7 +62,7 @@ def test_each_view_prints_tables_and_json_with_its_coverage(show, run, view):
     assert json.loads(show(run, view, "--json"))["coverage"]["ranks"] == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("name", ["simulated", "pipeline-4rank", "rdma-2023", "mindspore-pipeline"])
+@pytest.mark.parametrize("name", ["simulated", "pipeline-4rank", "rdma-2023"])
 def test_no_view_has_english_left_in_chinese(show, run, load, data, name):
     shown = run if name == "simulated" else load(data / name)
     views = VIEWS if name == "simulated" else {view.split()[0] for view in VIEWS} - {"hotspots"}

@@ -10,6 +10,7 @@ from npuscope.model.views import query_model
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import COMM_SIZES, LINKS
 from npuscope.tables.op_summaries import OP_LINKS
+from npuscope.translation import ENGLISH
 from npuscope.v1 import links_pb2
 from npuscope.v1.links_pb2 import Link, ListLinksRequest, ListLinksResponse
 from npuscope_tuner.calculator import Calculator, requested_step
@@ -55,7 +56,7 @@ FROM ({_BY_OP})
 """
 _MATRIX = """
 SELECT rank, peer_rank,
-    CASE WHEN peer_rank IS NULL THEN concat(coalesce(peer::TEXT, 'any'), ' in group ', group_key) END AS unmapped_peer,
+    CASE WHEN peer_rank IS NULL THEN concat(coalesce(peer::TEXT, $any_peer), $in_group, group_key) END AS unmapped_peer,
     transport, {split} sum(size_bytes)::BIGINT AS size_bytes, coalesce(sum(duration_ns), 0)::BIGINT AS duration_ns,
     sum(size_bytes) / nullif(sum(duration_ns), 0) AS gigabytes_per_second,
     if(sum(counted_bytes) = sum(size_bytes), sum(large_count) / nullif(sum(packet_count), 0), NULL)
@@ -78,7 +79,8 @@ def list_links(run: RunData, request: ListLinksRequest) -> ListLinksResponse:
         raise InvalidInputError("split must be GROUP, OP or unset")
     scope = scope_of(run, request, compares_totals=request.split == links_pb2.LINK_SPLIT_UNSPECIFIED)
     ratings = Ratings(run, request.hardware, request.language)
-    rows, token = page_of(run, request, link_rows(run, scope, request.split, include_local=request.include_local))
+    found = link_rows(run, scope, request.split, include_local=request.include_local, language=request.language)
+    rows, token = page_of(run, request, found)
     if rows and request.split == links_pb2.LINK_SPLIT_UNSPECIFIED:
         compared = at_step(run, requested_step(request)).derived(_against_peers)
         rows = [row | compared.get((row["rank"], row["peer_rank"], row["transport"]), {}) for row in rows]
@@ -109,9 +111,11 @@ def link_rows(
     split: links_pb2.LinkSplit.ValueType = links_pb2.LINK_SPLIT_UNSPECIFIED,
     *,
     include_local: bool = False,
+    language: int = ENGLISH,
 ) -> pa.Table:
     sql = _MATRIX.format(split=_SPLIT_COLUMNS[split], source=_BY_OP if _is_by_op(scope, split) else _TOTALS)
-    return query_listing(run, sql, scope.parameters | {"include_local": include_local})
+    words = {key: say(key, language) for key in ("any_peer", "in_group")}
+    return query_listing(run, sql, scope.parameters | words | {"include_local": include_local})
 
 
 def _is_by_op(scope: Scope, split: links_pb2.LinkSplit.ValueType) -> bool:
