@@ -10,6 +10,7 @@ from npuscope.errors import describe_crash
 from npuscope.model.steps.grids import Steps
 from npuscope.model.steps.selection import in_range
 from npuscope.store.run_data import RunData
+from npuscope.translation import language_code
 from npuscope.v1.advisor_pb2 import SEVERITY_INFO, AdviseRequest, AdviseResponse, Evidence, Finding
 from npuscope.v1.run_pb2 import Skipped
 from npuscope_advisor.framework.catalog import Entry, catalog
@@ -17,7 +18,7 @@ from npuscope_advisor.framework.locations import locate
 from npuscope_advisor.framework.needs import gpu_ranks
 from npuscope_advisor.framework.pricing import Price, price_observations, severity_of
 from npuscope_advisor.framework.rule import Context, Example, Observation
-from npuscope_advisor.framework.texts import fill, language_code, phrases
+from npuscope_advisor.framework.texts import fill, phrases
 
 logger = logging.getLogger(__name__)
 

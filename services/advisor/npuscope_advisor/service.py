@@ -5,6 +5,7 @@ from functools import partial
 from npuscope.problems.messages import translate
 from npuscope.rpc.service import Service
 from npuscope.store.store import Store
+from npuscope.translation import language_code
 from npuscope.v1 import advisor_pb2
 from npuscope.v1.advisor_pb2 import (
     AdviseRequest,
@@ -16,7 +17,6 @@ from npuscope.v1.advisor_pb2 import (
 )
 from npuscope_advisor.advice import advise
 from npuscope_advisor.framework.catalog import Entry, catalog
-from npuscope_advisor.framework.texts import language_code
 
 
 def advisor_service(store: Store) -> Service:

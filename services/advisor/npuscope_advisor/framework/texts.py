@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from npuscope.translation import language_code, read_catalog
+from npuscope.translation import read_catalog
 from npuscope.wording import figure
-
-__all__ = ["RuleText", "fill", "language_code", "phrases"]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from npuscope.model.topology.hosts import host_of, runs_on_cpus
 from npuscope.model.topology.peers import marks_steps
 from npuscope.store.run_data import RunData
 from npuscope.tables.communication import LINKS
+from npuscope.translation import say_all
 from npuscope.v1.diagnosis_pb2 import (
     CAUSE_KIND_DATALOADER,
     CAUSE_KIND_HOST,
@@ -30,7 +31,7 @@ from npuscope.v1.diagnosis_pb2 import (
 from npuscope.v1.run_pb2 import LANGUAGE_EN, Language, Skipped
 from npuscope_tuner.diagnosis.limits import Limit, coverage_caveats, damaged_ranks, find_limits
 from npuscope_tuner.diagnosis.pricing import Priced, price
-from npuscope_tuner.diagnosis.prose import Sentence, say_all, sentence, suggestions
+from npuscope_tuner.diagnosis.prose import Sentence, sentence, suggestions
 from npuscope_tuner.diagnosis.shared_steps import unshared_steps
 from npuscope_tuner.diagnosis.suspects.finding import find_suspects
 from npuscope_tuner.diagnosis.suspects.unlogged_links import could_hide_a_slow_link, find_channels

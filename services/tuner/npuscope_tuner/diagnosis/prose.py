@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from npuscope.translation import Catalog, Phrase, language_code, say_all
-
-__all__ = ["Sentence", "say_all", "sentence", "suggestions"]
+from npuscope.translation import Catalog, Phrase, language_code
 
 Sentence = Phrase
 sentence = Catalog(Path(__file__).with_suffix(".yaml"), capitalizes=True)
