@@ -38,7 +38,7 @@ SECTIONS = {
         Section(
             "Steps",
             "steps",
-            {**_RANK_STEP, "Length": "duration_ns", **_STEP_TIMES, "Free": "free_ns", "Before it": "preparing_ns"},
+            {**_RANK_STEP, "Length": "length_ns", **_STEP_TIMES, "Idle": "idle_ns", "Of it, lead-in": "lead_in_ns"},
         )
     ],
     "ListCommunication": [
