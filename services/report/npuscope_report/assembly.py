@@ -35,7 +35,8 @@ def whole_report(client: Client, request: GetReportRequest, run: Run) -> Report:
     # Neither Ctrl-C nor a failing tuner should have to wait for the advisor.
     pool.shutdown(wait=False)
     report = _diagnosed(client, request, run.name, reference)
-    steps, links = (call_for_all(client, rpc, run=reference, steps=request.steps) for rpc in ("ListSteps", "ListLinks"))
+    scope = {"run": reference, "steps": request.steps, "language": request.language}
+    steps, links = (call_for_all(client, rpc, **scope) for rpc in ("ListSteps", "ListLinks"))
     report.MergeFrom(Report(step_ns=field_or_none(steps, "step_ns"), steps=steps.steps, links=links.links))
     advice = advising.result()
     report.MergeFrom(Report(findings=advice.findings, minor_findings=advice.minor_findings, skipped=advice.skipped))
