@@ -15,12 +15,14 @@ from benchmarks.inputs import INPUTS, build_input, folder_megabytes
 from benchmarks.measuring import NPUSCOPE, measure
 
 PEER = "msprof-analyze==26.2.0"
+PEER_PYTHON = "3.11"
 
 
 def install_peer(folder):
     if not (folder / "bin" / "msprof-analyze").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "pip", "install", "--quiet", PEER], check=True)
+        uv = Path(sys.executable).with_name("uv")
+        subprocess.run([uv, "venv", "--quiet", "--clear", "--no-project", "--python", PEER_PYTHON, folder], check=True)
+        subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, PEER], check=True)
     return folder / "bin" / "msprof-analyze"
 
 
