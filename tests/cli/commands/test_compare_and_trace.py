@@ -74,6 +74,18 @@ def test_the_gate_never_passes_for_lack_of_data(cli, jobs, tmp_path, damage):
     assert "cannot tell whether the candidate is slower" in printed.stderr
 
 
+@pytest.mark.parametrize(("baseline_lacks", "status"), [("trace_view.json", 0), ("communication.json", 1)])
+def test_the_gate_excuses_only_a_file_that_the_baseline_lacks_too(cli, jobs, tmp_path, baseline_lacks, status):
+    folders = [shutil.copytree(jobs / "healthy", tmp_path / name) for name in ("baseline", "candidate")]
+    for rank, (folder, name) in enumerate(zip(folders, (baseline_lacks, "trace_view.json"), strict=True)):
+        next(next(folder.rglob(f"profiler_info_{rank}.json")).parent.rglob(name)).unlink()
+
+    printed = cli("compare", *folders, "--fail-if-slower", 50, "--lang", "zh", status=status)
+
+    assert ("cannot tell" in printed.stderr) == bool(status)
+    assert "缺失" in printed.stdout
+
+
 def test_a_folder_cannot_pass_against_its_own_unnamed_run(cli, jobs):
     run = cli("analyze", jobs / "slow", "--json").json["run"]
 
