@@ -1,4 +1,4 @@
-"""Runs the npuscope command in this process, which saves its start-up time."""
+"""Runs the npuscope command and its parses in this process, which saves their start-up time."""
 
 import io
 import json
@@ -10,7 +10,9 @@ from unittest.mock import patch
 
 import pytest
 
+from npuscope.workers.in_process import InProcessRunner
 from npuscope_cli.main import main
+from npuscope_parser.parsing import prefetch
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ def command(data_dir, *arguments, status=0, terminal_columns=None):
     with (
         patch.dict(os.environ, environment),
         patch.object(sys, "argv", ["npuscope", *map(str, arguments)]),
+        patch.object(prefetch, "_start_workers", lambda _: InProcessRunner()),
         redirect_stdout(stdout),
         redirect_stderr(stderr),
         pytest.raises(SystemExit) as ending,
