@@ -28,6 +28,8 @@ FAULTS = {
     "slow launches": (FaultKind.HOST, True, ["host-bound", "host-stall", "late-first-kernel"]),
 }
 SHAPES = [(4, 1, 1), (2, 2, 1), (4, 2, 1), (2, 1, 2), (2, 2, 2), (1, 2, 4), (2, 1, 4)]
+# Slow launches leave gaps of every length. Each rule must price its part, however small.
+THRESHOLDS = {f"{rule}.step_ratio": 0.001 for rule in ("host-bound", "host-stall", "late-first-kernel")}
 PRICE_TOLERANCE = 0.25
 
 
@@ -56,7 +58,7 @@ def judge(job, rules, store, folder):
     """The rules' price over the true gain; None if they are silent. Each of them prices other gaps, so they add up."""
     (fault,), timeline = job.faults, simulate(job)
     write_text(timeline, folder)
-    advice = advise(store.open_run(ingest(store, folder).run), AdviseRequest(select=rules))
+    advice = advise(store.open_run(ingest(store, folder).run), AdviseRequest(select=rules, thresholds=THRESHOLDS))
     gains = [finding.recoverable_ns for finding in (*advice.findings, *advice.minor_findings)]
     return sum(gains) / timeline.gain_ns(fault) if gains else None
 

@@ -102,6 +102,8 @@ def _finding(run: RunData, observed: _Observed, price: Price, locations: Mapping
         summary += fill(phrases(code)["absorbed"], asdict(price), {})
     elif price.gain_ns > price.saving_ns:
         summary += fill(phrases(code)["amplified"], asdict(price), {})
+    if price.is_upper_bound:
+        summary += phrases(code)["in_pipeline"]
     return Finding(
         rule=entry.name,
         variant=found.variant,

@@ -2,6 +2,8 @@
 
 import pytest
 
+from npuscope.model.steps.grids import Steps
+from npuscope.model.steps.selection import in_range
 from npuscope.model.views import VIEWS, query_model
 from npuscope.v1.advisor_pb2 import AdviseRequest
 from npuscope.v1.diagnosis_pb2 import CAUSE_KIND_STAGE_IMBALANCE
@@ -34,6 +36,14 @@ def test_all_count_the_waiting_that_the_vendor_does(shared_store, load, data):
 def test_a_host_wins_no_more_than_its_device_idles(load, data):
     (finding,) = found_by(load(data / "kineto-8rank"), "host-bound")
     assert 0 < finding.recoverable_ns <= finding.figures["idle_ns"] + 1
+
+
+def test_a_gap_between_iterations_is_a_lead_in_to_the_rules_too(load, data):
+    run = load(data / "msprof-2023")
+    (finding,) = found_by(run, "late-first-kernel", "host-stall")
+    steps = in_range(run).derived(Steps)
+    assert finding.rule == "late-first-kernel"
+    assert finding.figures["idle_ns"] == pytest.approx(steps.mean(steps.lead_in_ns, run.ranks), rel=0.02)
 
 
 def test_the_strategy_fails_the_stages_that_the_diagnosis_blames(shared_store, load, data):

@@ -46,6 +46,14 @@ def test_time_that_a_rank_would_spend_waiting_is_not_won_back(shared_store, rank
     assert ("waiting for other ranks" in finding.summary) == (expected_ms < 30)
 
 
+@pytest.mark.parametrize(("uncaptured", "is_bound"), [((), False), ((0,), True)])
+def test_a_stall_in_a_pipeline_that_cannot_be_replayed_is_an_upper_bound(load, tmp_path, uncaptured, is_bound):
+    job = Job(dp=2, tp=1, pp=2, steps=2, layers=1, faults=(Fault(FaultKind.GC, (3,)),), uncaptured=uncaptured)
+    write_text(simulate(job), tmp_path / "job")
+    (finding,) = advise(load(tmp_path / "job"), AdviseRequest(select=["gc-pauses"])).findings
+    assert ("upper bound" in finding.summary) == is_bound
+
+
 def test_a_gain_above_the_mean_saving_is_explained(shared_store):
     (finding,) = findings(shared_store, "slow-dataloader", rank(60, 30), rank(12, 30))
     # Once both are fixed, they arrive at 31 ms instead of 91 and 43.

@@ -24,11 +24,18 @@ class Remedy:
     source: Source
 
 
-def price_remedies(run: RunData, remedies: Sequence[Remedy], *, replays: bool = True) -> list[float]:
-    """Each one's gain per step: by replay where the ranks' collectives were matched, and else from step totals."""
+def replayable_job(run: RunData) -> Job | None:
+    """The job, if a gain can pass through its collectives from any rank to any other."""
+    steps, job = run.derived(Steps), job_of(run)
+    if not job or not job.compares_ranks or job.has_broken_pipelines:
+        return None
+    return job if len(job.members) == len(steps.ranks_where(steps.exists)) else None
+
+
+def price_remedies(run: RunData, remedies: Sequence[Remedy], job: Job | None) -> list[float]:
+    """Each one's gain per step: by replay of the job, or without one from step totals."""
     savings = [_on_every_rank(run, remedy) for remedy in remedies]
-    job = job_of(run) if replays and remedies else None
-    if job and _can_replay(job):
+    if job:
         cases = [[_placed(job, each, remedy.source)] for each, remedy in zip(savings, remedies, strict=True)]
         measured, *mended = replayer_of(run).durations([[], *cases])
         gains = [float(job.per_step(max(measured - each, 0))) for each in mended]
@@ -51,12 +58,6 @@ def _on_every_rank(run: RunData, remedy: Remedy) -> Grid:
         least = np.where(np.isnan(least), np.fmin.reduce(savings), least)
         savings = np.where(is_checked, savings, least[stage])
     return np.where(steps.exists, np.nan_to_num(savings), 0)
-
-
-def _can_replay(job: Job) -> bool:
-    steps = job.run.derived(Steps)
-    has_every_rank = len(job.members) == len(steps.ranks_where(steps.exists))
-    return job.compares_ranks and has_every_rank and not job.has_broken_pipelines
 
 
 def _placed(job: Job, savings: Grid, source: Source) -> Saving:
@@ -98,9 +99,9 @@ def _saved_by_unprofiled(job: Job, local: Values) -> Values:
 
 
 def _gain_from_totals(steps: Steps, savings: Grid) -> float:
-    """Ranks move in step, so a step lasts as long as the most work that one rank does outside communication.
+    """Ranks move in step, so the job gains the least that a rank can give: its saving, plus what it now waits.
 
-    With 90 and 80 ms of work, saving 30 on the first rank wins 10.
+    If the first of two ranks saves 30 ms, and the second waits 10 ms for it, the job gains 10.
     """
     waited = np.nan_to_num(steps.exposed_communication_ns)
     # A rank that is not known to communicate holds no other up, and waits for none.

@@ -5,6 +5,7 @@ en:
   not_loaded: "The plugin could not be loaded ({error})."
   absorbed: " A fix saves these ranks {saving_ns} a step but the job {gain_ns}, as they would spend the rest waiting for other ranks or for their hosts."
   amplified: " A fix saves these ranks {saving_ns} a step on average but the job {gain_ns}, as each step waits for the rank that is hit hardest, which saves {cost_ns}."
+  in_pipeline: " The gain is an upper bound, as a pipeline hides some delays while it fills and drains."
   needs:
     breakdown:
       what: each step's compute, communication and idle time
@@ -64,6 +65,7 @@ zh:
   not_loaded: "插件无法加载（{error}）。"
   absorbed: "修复后这些 rank 每个 step 可省 {saving_ns}，但整个作业只缩短 {gain_ns}，其余时间会变成等待其他 rank 或等待主机下发。"
   amplified: "修复后这些 rank 每个 step 平均可省 {saving_ns}，而整个作业可缩短 {gain_ns}，因为每个 step 都要等受影响最大的 rank，而它可省 {cost_ns}。"
+  in_pipeline: "该收益是上限，因为流水线在填充和排空期间会掩盖一部分延迟。"
   needs:
     breakdown:
       what: 每个 step 的计算、通信和空闲时间

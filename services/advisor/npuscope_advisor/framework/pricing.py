@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import duckdb
 import numpy as np
 
-from npuscope.model.replay.gains import Remedy, price_remedies
+from npuscope.model.pipeline import has_transfers
+from npuscope.model.replay.gains import Remedy, price_remedies, replayable_job
 from npuscope.model.steps.grids import Steps
 from npuscope.store.run_data import RunData
 from npuscope.v1.advisor_pb2 import SEVERITY_HIGH, SEVERITY_INFO, SEVERITY_LOW, SEVERITY_MEDIUM, Severity
@@ -22,13 +23,14 @@ _UNEVEN_FACTOR = 1.15
 
 @dataclass(frozen=True)
 class Price:
-    """Each is per step."""
+    """The times are per step."""
 
     gain_ns: float = 0
     # What the remedy saves the finding's ranks on average.
     saving_ns: float = 0
     # What it saves the rank that is hit hardest in each step.
     cost_ns: float = 0
+    is_upper_bound: bool = False
 
 
 def price_observations(run: RunData, found: Sequence[tuple[Observation, Sequence[int]]]) -> list[Price]:
@@ -39,13 +41,20 @@ def price_observations(run: RunData, found: Sequence[tuple[Observation, Sequence
         if each.savings_ns is not None and each.source and not each.is_symptom
     }
     try:
-        gains = price_remedies(run, list(remedies.values()))
+        job = replayable_job(run) if remedies else None
+        gains = price_remedies(run, list(remedies.values()), job)
     except ArithmeticError, LookupError, ValueError, duckdb.DataError:
         # Data that misleads the model must not cost the findings.
         logger.debug("the replay of %s crashed", run.name, exc_info=True)
-        gains = price_remedies(run, list(remedies.values()), replays=False)
+        job, gains = None, price_remedies(run, list(remedies.values()), None)
     gain_of = dict(zip(remedies, gains, strict=True))
-    return [_bounded(run.derived(Steps), each, gain_of.get(place)) for place, (each, _) in enumerate(found)]
+    prices = [_bounded(run.derived(Steps), each, gain_of.get(place)) for place, (each, _) in enumerate(found)]
+    if remedies and not job and run.derived(has_transfers):
+        # Step totals cannot tell a wait for a late rank from the pipeline's filling and draining, which would remain.
+        for place in remedies:
+            is_of_some_ranks = len(found[place][0].ranks) < len(run.ranks)
+            prices[place] = replace(prices[place], is_upper_bound=is_of_some_ranks and prices[place].gain_ns > 0)
+    return prices
 
 
 def _bounded(steps: Steps, found: Observation, gain_ns: float | None) -> Price:

@@ -30,9 +30,12 @@ def build(data: CaptureData, activity: Activity | None) -> pa.Table:
     if not len(starts):
         nothing = {"is_lead_in": False, "is_long": False, "gap_count": 0, "total_ns": 0}
         return IDLE_GAPS.of_rows([{"step": steps["step"][0].as_py(), **nothing}])
-    step_rows = np.searchsorted(np.maximum.accumulate(step_ends), starts, side="right")
-    durations, is_lead_in = ends - starts, starts < step_starts[step_rows]
+    durations = ends - starts
     is_long = durations >= LONG_GAP_NS
+    # Graph mode marks a step's end just after its last kernel, so a long gap is placed by its middle.
+    moments = starts + is_long * durations // 2
+    step_rows = np.minimum(np.searchsorted(np.maximum.accumulate(step_ends), moments, side="right"), len(steps) - 1)
+    is_lead_in = moments < step_starts[step_rows]
     gaps = Buckets([step_rows, is_lead_in.astype(np.int64), np.cumsum(is_long) * is_long], durations)
     rows = gaps.longest_rows
     calls = _covering_calls(data.get(HOST_SPANS), starts[rows], ends[rows])
