@@ -73,8 +73,9 @@ gain:
   en: "fixing this would win {gain_ns} per step: {share:.0%} of the {step_ns} from one step's start to the next."
   zh: "解决此问题每步可节省 {gain_ns}，占相邻两步开始间隔 {step_ns} 的 {share:.0%}。"
 gain_of_capture:
-  en: "fixing this would win {gain_ns} of the capture's {step_ns} ({share:.0%})."
-  zh: "解决此问题可在整段 {step_ns} 的采集中节省 {gain_ns}（{share:.0%}）。"
+  en: "without step markers the capture counts as one step. Fixing this would win {gain_ns} of the capture's {step_ns}
+    ({share:.0%})."
+  zh: "没有 step 标记，整段采集按一步计。解决此问题可在整段 {step_ns} 的采集中节省 {gain_ns}（{share:.0%}）。"
 
 # Evidence
 masked:
