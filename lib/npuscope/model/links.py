@@ -66,7 +66,7 @@ WITH sized AS (
     WHERE rank IN (SELECT unnest($ranks)) AND step IN (SELECT unnest($steps))
     GROUP BY ALL HAVING moved_bytes >= $least_bytes
 ), usual AS (
-    SELECT rank, group_key, transport, median(transit_ns / moved_bytes) AS ns_per_byte
+    SELECT rank, group_key, transport, quantile_disc(transit_ns / moved_bytes, 0.5) AS ns_per_byte
     FROM sized GROUP BY ALL HAVING count(*) >= $least_op_count
 )
 SELECT rank, group_key, transport,
@@ -74,7 +74,7 @@ SELECT rank, group_key, transport,
 FROM sized JOIN usual USING (rank, group_key, transport) GROUP BY ALL
 """
 # Among this many ops or more, the worst are mishaps, not a slow link, if they hold this share of its excess time.
-_LEAST_OP_COUNT = 3
+_LEAST_OP_COUNT = 2
 _ONE_OP_RATIO = 0.6
 # Smaller messages measure latency, and larger ones all run at the link's full speed.
 _SIZES = {"least_bytes": 4 * 1024, "saturating_bytes": 16 * 1024 * 1024}

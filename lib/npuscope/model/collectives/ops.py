@@ -175,7 +175,9 @@ def load_ops(run: RunData, steps: Sequence[int]) -> Ops | None:
     members, free_total = _load_members(run, steps, columns, is_first, group_max(member, start + duration))
     compute, idle = columns.spent("compute"), columns.reals("idle_before_ns")
     spread_compute, spread_idle = _spread_totals(members, free_total, member, start, start + duration)
-    has_timeline = members.has_timeline[member]
+    has_timeline, queued = members.has_timeline[member], columns.reals("queued_ns")
+    # A device can be busy with work from before the capture. The time that its first op was queued then is no idling.
+    idle[is_first] = np.fmin(idle, np.maximum(compute.before + idle - queued, 0))[is_first]
     (op_type, op_types), (group, groups) = columns.labels("op_type"), _groups(run, *columns.labels("group_key"))
     return Ops(
         members=members,
@@ -200,7 +202,7 @@ def load_ops(run: RunData, steps: Sequence[int]) -> Ops | None:
         gc=columns.spent("gc"),
         gap_before_end=columns.reals("gap_before_end_ns"),
         gap_after_end=columns.reals("gap_after_end_ns"),
-        queued=columns.reals("queued_ns"),
+        queued=queued,
         launching=columns.reals("launching_ns"),
     )
 

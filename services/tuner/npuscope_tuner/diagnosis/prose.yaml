@@ -28,8 +28,12 @@ unlogged_link:
   en: "transfers take {observed_ns} per step on {ranks}, against {expected_ns} elsewhere. That points to a slow link
     between the two."
   zh: "{ranks} 上的传输每步耗时 {observed_ns}，其他位置为 {expected_ns}。这表明两者之间的链路较慢。"
+unlogged_port:
+  en: "transfers to and from {ranks} take {observed_ns} per step, against {expected_ns} elsewhere. That points to a slow
+    port or network there."
+  zh: "进出 {ranks} 的传输每步耗时 {observed_ns}，其他位置为 {expected_ns}。这表明那里的端口或网络较慢。"
 slow_group:
-  en: "transfers take {observed_ns} per step in the group of {ranks}, against {expected_ns} in like groups. That points
+  en: "transfers take {observed_ns} per step in the groups of {ranks}, against {expected_ns} in like groups. That points
     to a slow link there; these captures cannot say which."
   zh: "{ranks} 所在通信域的传输每步耗时 {observed_ns}，同类通信域为 {expected_ns}。这表明其中有慢链路，但现有数据无法确定是哪一条。"
 hot_experts:
@@ -122,7 +126,7 @@ many_gaps:
   en: "it is spread over the step, as when the host launches kernels too slowly."
   zh: "空闲分散在整步之中，符合 Host 下发算子过慢的特征。"
 slow_launches:
-  en: "the same launches take up to {slowness:.1f} times as long as on the other ranks."
+  en: "for the same launches, its host works up to {slowness:.1f} times as long as the others."
   zh: "相同的下发耗时最多是其他 rank 的 {slowness:.1f} 倍。"
 no_host_spans:
   en: "there is no host trace for it, so this may be data loading or garbage collection."

@@ -20,7 +20,7 @@ from npuscope_parser.readers.assembly import CaptureData
 # Time stamps can be this far off, as long as that is a small share of the gap.
 _STAMP_ERROR_NS = 500_000
 _STAMP_ERROR_RATIO = 0.05
-# A longer gap between two launches, while the device is busy, is taken to hold a wait for it.
+# Between two launches, the time beyond this in which the device is busy is taken for a wait.
 _MOST_HIDDEN_WORK_NS = 1_000_000
 # The device's clock can be this far behind the host's.
 _CLOCK_ERROR_NS = 50_000
@@ -93,13 +93,10 @@ def _host_work(data: CaptureData, activity: Activity, launched: Times) -> Times:
     def own_time(since: Times, until: Times) -> Times:
         return until - since - other_things.covered(since, until)
 
-    # A wait need not show as a call, but none outlasts the device's work. A long gap in which the device ran dry held
-    # a wait until then. One in which it did not may have been either.
+    # A wait need not show as a call, but none outlasts the device's work.
     last_busy = np.append(0, activity.busy.ends)[activity.busy.starts.searchsorted(launched - _CLOCK_ERROR_NS)]
     ran_dry = np.clip(last_busy, starts, launched)
-    while_busy = own_time(starts, ran_dry)
-    if_long = np.where(ran_dry < launched, 0, _MOST_HIDDEN_WORK_NS)
-    return np.where(while_busy > _MOST_HIDDEN_WORK_NS, if_long, while_busy) + own_time(ran_dry, launched)
+    return np.minimum(own_time(starts, ran_dry), _MOST_HIDDEN_WORK_NS) + own_time(ran_dry, launched)
 
 
 def _is_queue_full(depth: Times) -> Mask:

@@ -9,7 +9,7 @@ import numpy as np
 from npuscope.model.arrays import Flags, Ids, Values, group_ids, group_max, group_median, group_min, group_sum, ratio
 from npuscope.model.job import Job
 from npuscope.model.timeline.events import ISSUE
-from npuscope_tuner.diagnosis.evidence.host_speeds import PAUSE_NS
+from npuscope_tuner.diagnosis.evidence.host_speeds import PAUSE_NS, HostTimes
 
 _MEAN_KERNEL = "SELECT sum(total_ns) / sum(call_count) AS duration_ns FROM kernel_sums"
 # Any healthy host keeps up with kernels that are longer than this.
@@ -21,14 +21,13 @@ _SLOW_HOST_RATIO = 1.25
 _LEAST_COUNT = 3
 
 
-def likely_extra_host_time(job: Job) -> Values:
-    """As `extra_host_time`. NaN where kernels are so long that any excess of idle time speaks for itself."""
-    if not 0 < (job.run.rows(_MEAN_KERNEL)[0].duration_ns or 0) < _LAUNCH_NS:
-        return np.full(len(job.members), np.nan)
+def estimate_hosts(job: Job) -> HostTimes:
     timeline, slowness = job.timeline, _slowness(job)[0]
+    slowness = np.where(slowness > _SLOW_HOST_RATIO, slowness, 1)
     pauses = group_sum(timeline.member, np.where(_is_pause(job), timeline.other_idle, 0))
-    slow_share = np.where(slowness > _SLOW_HOST_RATIO, 1 - 1 / slowness, 0)
-    return pauses + slow_share * group_sum(timeline.member, timeline.local)
+    extra = pauses + (1 - 1 / slowness) * group_sum(timeline.member, timeline.local)
+    has_short_kernels = 0 < (job.run.rows(_MEAN_KERNEL)[0].duration_ns or 0) < _LAUNCH_NS
+    return HostTimes(extra, np.full(len(extra), np.nan), is_launch_bound=has_short_kernels)
 
 
 def idle_of_a_healthy_host(job: Job) -> Values:

@@ -1,6 +1,7 @@
 """The order in which suspects are looked for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,7 +24,8 @@ _EXPLAINED_RATIO = 0.1
 
 def find_suspects(job: Job, slow_links: Sequence[SlowLink], channels: Channels) -> list[Suspect]:
     of_compute = _compute_suspects(job)
-    of_links = link_suspects(job, slow_links) + unlogged_link_suspects(job, channels, _is_explained(job, of_compute))
+    unlogged = unlogged_link_suspects(job, channels, _is_explained(job, of_compute))
+    of_links = _with_unlogged(link_suspects(job, slow_links), unlogged)
     return with_unprofiled_suspects(job, of_compute + idle_suspects(job) + of_links)
 
 
@@ -39,6 +41,13 @@ def _compute_suspects(job: Job) -> list[Suspect]:
         *uneven_work_suspects(job, speeds, experts, with_even_routing),
         *stage_suspects(job, with_even_routing),
     ]
+
+
+def _with_unlogged(logged: list[Suspect], unlogged: list[Suspect]) -> list[Suspect]:
+    """A slow link that was measured also stretches the fused kernels that use it, whose transfers are not recorded."""
+    if logged and unlogged and set(unlogged[0].ranks) <= set(logged[0].ranks):
+        return [replace(logged[0], saving=logged[0].saving + unlogged[0].saving), *logged[1:]]
+    return logged + unlogged
 
 
 def _is_explained(job: Job, suspects: list[Suspect]) -> Flags:

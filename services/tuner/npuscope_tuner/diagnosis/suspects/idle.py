@@ -5,21 +5,13 @@ from itertools import compress
 
 import numpy as np
 
-from npuscope.model.arrays import (
-    Flags,
-    Values,
-    group_median,
-)
+from npuscope.model.arrays import Flags, Values, group_median
 from npuscope.model.job import Job
 from npuscope.model.replay.replayer import Saving
 from npuscope.model.timeline.events import FINISH
 from npuscope.v1 import diagnosis_pb2 as api
-from npuscope_tuner.diagnosis.evidence.host_speeds import (
-    SLOW_HOST_RATIO,
-    extra_host_time,
-    launch_slowness,
-)
-from npuscope_tuner.diagnosis.evidence.hosts_unrecorded import idle_of_a_healthy_host, likely_extra_host_time
+from npuscope_tuner.diagnosis.evidence.host_speeds import SLOW_HOST_RATIO, HostTimes, measure_hosts
+from npuscope_tuner.diagnosis.evidence.hosts_unrecorded import estimate_hosts, idle_of_a_healthy_host
 from npuscope_tuner.diagnosis.evidence.idle_time import (
     IdleExcess,
     excess_by_segment,
@@ -33,21 +25,23 @@ from npuscope_tuner.diagnosis.prose import Sentence, sentence
 from npuscope_tuner.diagnosis.suspects.stalls import STALL_KINDS, extra_stall_time, stall_suspect
 from npuscope_tuner.diagnosis.suspects.suspect import Suspect, most_saved_on_a_rank
 
-# The least extra time on its host, as a share of the job, for which a rank is named.
+# In a launch-bound job, a rank is named only if its host works this share of the job longer than its peers'.
 _LEAST_HOST_RATIO = 0.035
+# A host is as slow as the worst one if it has this share of that one's extra time.
+_AS_SLOW_RATIO = 0.7
 
 
 def idle_suspects(job: Job) -> list[Suspect]:
-    other = _other_idle(job)
-    # A rank whose host does no more than its peers' is not at fault for its idle time: where all hosts can barely keep
-    # up, that goes to whichever is behind. If a stall put it behind, it is the stall's.
-    extra = extra_host_time(job) if len(job.launches.event) else likely_extra_host_time(job)
+    other, hosts = _other_idle(job), measure_hosts(job) if len(job.launches.event) else estimate_hosts(job)
     stalled = {name: extra_stall_time(job, name, other) for name in STALL_KINDS}
-    is_excused = (extra < _LEAST_HOST_RATIO * job.duration) | (sum(stalled.values()) > np.fmin(extra, other.lost) / 2)
+    # A rank is not at fault for idle time if it is only behind by chance, or if a stall has put it behind.
+    extra = hosts.extra if hosts.is_launch_bound else np.full(len(job.members), np.nan)
+    is_excused = extra < np.maximum(_LEAST_HOST_RATIO * job.duration, _AS_SLOW_RATIO * np.nan_to_num(extra).max())
+    is_excused |= sum(stalled.values()) > np.fmin(extra, other.lost) / 2
     after_stalls = replace(other, lost=np.where(is_excused, other.lost, 0))
     found = (stall_suspect(job, name, after_stalls, stalled[name]) for name in STALL_KINDS)
     stalls = [each for each in found if each]
-    if not (host := _host_suspect(job, replace(other, lost=np.where(is_excused, 0, other.lost)))):
+    if not (host := _host_suspect(job, hosts, replace(other, lost=np.where(is_excused, 0, other.lost)))):
         return stalls
     # A slow CPU fetches data and collects garbage slowly too.
     of_host = most_saved_on_a_rank(job, host.saving)
@@ -68,29 +62,30 @@ def _other_idle(job: Job) -> IdleExcess:
     return idle_excess(job, grid, usual_idle(job, grid, differs_by_stage=True))
 
 
-def _host_suspect(job: Job, excess: IdleExcess) -> Suspect | None:
+def _host_suspect(job: Job, hosts: HostTimes, excess: IdleExcess) -> Suspect | None:
     timeline = job.timeline
     if not (blamed := worst_ranks(job, excess)).any():
         return None
     # Slow hosts that wait for each other take turns at idling, so some may show little. Their launches give them away.
-    slowness = launch_slowness(job)
-    if is_slow_cpu := bool((slowness[blamed] > SLOW_HOST_RATIO).any()):
-        blamed |= slowness - 1 > (np.nanmax(slowness[blamed]) - 1) / 2
+    if is_slow_cpu := bool((hosts.slowness[blamed] > SLOW_HOST_RATIO).any()):
+        blamed |= hosts.extra > max(_AS_SLOW_RATIO * np.nanmax(hosts.extra[blamed]), _LEAST_HOST_RATIO * job.duration)
     saving = excess_by_segment(job, timeline.other_idle, excess, blamed)
     evidence = _host_evidence(job, saving, blamed)
     if is_slow_cpu:
-        evidence.append(sentence("slow_launches", slowness=np.nanmax(slowness[blamed])))
+        evidence.append(sentence("slow_launches", slowness=np.nanmax(hosts.slowness[blamed])))
     if not len(job.launches.event):
         saving = np.minimum(saving, timeline.other_idle - idle_of_a_healthy_host(job))
-    is_finish = timeline.event_type == FINISH
-    tail = timeline.other_idle[is_finish]
-    usual_tail = group_median(job.peers.stage, np.where(blamed, np.nan, tail))[job.peers.stage]
-    saving[is_finish] = np.where(blamed, np.fmax(tail - usual_tail, 0), 0)
+    saving[timeline.event_type == FINISH] = np.where(blamed, _excess_after_last_op(job, blamed), 0)
     suspect = idle_suspect(job, api.CAUSE_KIND_HOST, "host", excess, blamed, saving)
     # A host that keeps up prefetches weights as early as its peers do.
     prefetches = blamed[job.ops.member] & job.overlap.is_async & job.ops.has_type("allGather")
     with_prefetches = suspect.saving + Saving(issue=np.where(prefetches, job.duration, 0))
     return replace(suspect, saving=with_prefetches, evidence=evidence, is_like_noise=not is_slow_cpu)
+
+
+def _excess_after_last_op(job: Job, blamed: Flags) -> Values:
+    idle, stage = job.timeline.other_idle[job.timeline.event_type == FINISH], job.peers.stage
+    return np.fmax(idle - group_median(stage, np.where(blamed, np.nan, idle))[stage], 0)
 
 
 def _host_evidence(job: Job, saving: Values, blamed: Flags) -> list[Sentence]:

@@ -66,7 +66,7 @@ def _by_rank(links: Sequence[SlowLink]) -> list[_Fault]:
     for link in links:
         together[component[link.rank]].append(link)
     # Beside a link that is far slower, one that is a little slow is chance.
-    return [_Fault([each for each in own if each.excess_ratio > own[0].excess_ratio / 4]) for own in together.values()]
+    return [_Fault([each for each in own if each.excess_ratio > own[0].excess_ratio / 2]) for own in together.values()]
 
 
 def _ends_on(job: Job, host: Host, links: Sequence[SlowLink]) -> list[int]:

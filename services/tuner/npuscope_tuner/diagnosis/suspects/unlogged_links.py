@@ -1,5 +1,7 @@
 """Slow links in groups whose transfers were not recorded, as at Level0. Only the ops' ends and lengths show them."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +18,7 @@ from npuscope.model.arrays import (
     group_min,
     group_sum,
     ratio,
+    rows_by_group,
 )
 from npuscope.model.collectives.clocks import ONE_SIDED_TYPES
 from npuscope.model.collectives.fused import COMPUTING_TYPES
@@ -32,7 +35,6 @@ _STRETCHED_SHARE = 0.7
 _LEAVING_LATE_RATIO = 1.1
 _SLOWER_GROUP_RATIO = 1.25
 _LEAST_OP_COUNT = 3
-_MOST_SUSPECTS = 4
 _COSTLY_RATIO = 0.05
 
 
@@ -79,15 +81,30 @@ def unlogged_link_suspects(job: Job, channels: Channels, has_more_data: Flags) -
     usual = np.where(is_slower, np.fmin(channels.usual_transfer, first_to_leave), first_to_leave)
     excess = np.where(counts & (leaves_last | is_slower), np.maximum(job.transfer - usual, 0), 0)
     lost = group_max(channels.channel, group_sum(stream, excess)[stream])
-    worst = [each for each in np.argsort(-lost)[:_MOST_SUSPECTS] if lost[each] > LEAST_EXCESS_RATIO * job.duration]
-    savings: dict[tuple[tuple[int, ...], bool], Values] = {}
-    for own in (channels.channel == each for each in worst):
-        members, last = np.unique(ops.rank[own]), np.unique(ops.rank[own & leaves_last])
-        if len(last) == 2 < len(members) or is_slower[own].any():
-            ends = last if len(last) == 2 else members
-            key = tuple(ends.tolist()), len(ends) == 2
-            savings[key] = savings.get(key, 0) + np.where(own, excess, 0)
-    return [_suspect(job, list(ranks), saving, are_ends=are_ends) for (ranks, are_ends), saving in savings.items()]
+    slow: dict[frozenset[int], list[int]] = defaultdict(list)
+    rows_of = rows_by_group(channels.channel, len(lost))
+    for channel in np.flatnonzero(lost > LEAST_EXCESS_RATIO * job.duration).tolist():
+        rows = rows_of[channel]
+        members, last = frozenset(ops.rank[rows].tolist()), frozenset(ops.rank[rows[leaves_last[rows]]].tolist())
+        if len(last) == 2 < len(members) or is_slower[rows].any():
+            slow[last if len(last) == 2 else members].append(channel)
+    if not slow:
+        return []
+    in_slow_channel = np.isin(channels.channel, [channel for each in slow.values() for channel in each])
+    return [_suspect(job, list(slow), np.where(in_slow_channel, excess, 0))]
+
+
+def _culprits(job: Job, places: Sequence[frozenset[int]]) -> tuple[str, frozenset[int]]:
+    """What the slow places have in common, as the key of a sentence and its ranks. A place is two ends, or a group."""
+    smallest, everyone = min(places, key=len), frozenset[int]().union(*places)
+    if len(smallest) == 2 and all(smallest <= place for place in places):
+        return "unlogged_link", smallest
+    if len(common := frozenset.intersection(*places)) == 1:
+        return "unlogged_port", common
+    hosts = set.intersection(*({host_of(job.run, rank) for rank in place} for place in places))
+    if len(hosts) == 1 < len(places) and all(len(place) == 2 for place in places):
+        return "unlogged_port", frozenset(rank for rank in everyone if host_of(job.run, rank) in hosts)
+    return "slow_group", everyone
 
 
 def _is_stretched(job: Job, stream: Ids, counts: Flags, limit: Values) -> Flags:
@@ -99,17 +116,16 @@ def _is_stretched(job: Job, stream: Ids, counts: Flags, limit: Values) -> Flags:
     return np.asarray((share > _STRETCHED_SHARE) & (group_sum(stream, is_sizeable) >= least_count))[stream]
 
 
-def _suspect(job: Job, ranks: list[int], saving: Values, *, are_ends: bool) -> Suspect:
+def _suspect(job: Job, places: Sequence[frozenset[int]], saving: Values) -> Suspect:
+    key, ranks = _culprits(job, places)
     member = int(group_sum(job.ops.member, saving).argmax())
     is_own = (job.ops.member == member) & (saving > 0)
     observed, expected = (job.per_step(each[is_own].sum()) for each in (job.transfer, job.transfer - saving))
     return Suspect(
         api.CAUSE_KIND_SLOW_LINK,
-        ranks if are_ends else [],
+        [] if key == "slow_group" else sorted(ranks),
         Saving(transfer=saving),
-        sentence(
-            "unlogged_link" if are_ends else "slow_group", ranks=ranks, observed_ns=observed, expected_ns=expected
-        ),
+        sentence(key, ranks=sorted(ranks), observed_ns=observed, expected_ns=expected),
         observed,
         expected,
         evidence=[sentence("no_link_records")],
