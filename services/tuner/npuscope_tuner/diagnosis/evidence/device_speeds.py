@@ -26,7 +26,7 @@ _LEAST_EXCESS = 0.05
 _OUTLIER_SIGMAS = 4
 # It takes this much to blame most of a stage or a whole one, or a device that is slow in some iterations only.
 _CLEAR_EXCESS = 0.1
-_PASSING_EXCESS = 0.15
+_PASSING_EXCESS = 0.25
 # Replicas whose compute scatters by more than this were given different amounts of work.
 _SAME_WORK_SIGMA = 0.025
 # Kernels that follow the samples show more work if their excess is this many times that of the other kernels.
@@ -54,11 +54,13 @@ def measure_devices(job: Job) -> DeviceSpeeds:
     like = compare_like_kernels(job)
     has_shapes = ~np.isnan(like.slowness).all(axis=1)
     by_time, is_proven = _slowness_without_shapes(job, like)
+    # Without steps, kernels are compared over the whole capture. Only the timeline shows when a device was slow.
+    is_spread_out = (like.slowness > 1 + _LEAST_EXCESS) & (not job.has_steps)
+    by_kernels = like.slowness * np.where(is_spread_out, np.nan_to_num(by_time / row_means(by_time)[:, None], nan=1), 1)
     by_time[like.has_other_work] = np.nan
-    # Without steps, kernels are compared over the whole capture, and only the timeline shows when a device was slow.
     is_by_kernels = has_shapes & (job.has_steps | like.has_other_work)
     of_stage = np.nan_to_num(np.where(has_shapes[:, None], job.stage_norm(like.slowness), like.of_stage), nan=1)
-    grid = np.where(is_by_kernels[:, None], like.slowness, by_time * of_stage)
+    grid = np.where(is_by_kernels[:, None], by_kernels, by_time * of_stage)
     grid = np.where(job.members.has_compute[:, None], grid / _healthy_level(job, row_means(grid))[:, None], np.nan)
     slowness = _outliers(grid)
 
@@ -68,8 +70,8 @@ def measure_devices(job: Job) -> DeviceSpeeds:
     is_proven = np.where(has_shapes, is_broad, is_proven)
     is_slow = (slowness > 1).any(axis=1)
     is_slow &= (has_shapes & is_broad) | ~_has_more_work(job, mean)
-    if (is_slow & ~is_proven).any() and _is_down_to_samples(job, like, is_slow, grid - 1):
-        is_slow &= is_proven
+    if (is_slow & ~is_proven).any():
+        is_slow &= is_proven | ~_is_down_to_samples(job, like, is_slow, grid - 1)
     is_speed = has_shapes | ~np.isnan(like.optimizer).all(axis=1)
     spread = np.where(is_speed & ~is_slow & (np.abs(mean - 1) < _LEAST_EXCESS), mean, 1)
     return DeviceSpeeds(like, np.where(is_slow[:, None], slowness, 1), spread, is_proven)
@@ -98,7 +100,7 @@ def _without_work(longer: Values, optimizer: Values, typical: Values) -> Values:
         is_work = (optimizer - 1 < (longer - 1) / 3) & (typical - 1 > (longer - 1) / 2)
         return np.where(is_work & (longer - 1 > _LEAST_EXCESS / 2), optimizer, longer)
     # Only the optimizer can tell. Its kernels are few, so it must be clearly slow, and the others must allow for that.
-    is_clear = (row_means(optimizer)[:, None] > 1 + _CLEAR_EXCESS) | (optimizer > 1 + 2 * _PASSING_EXCESS)
+    is_clear = (row_means(optimizer)[:, None] > 1 + _CLEAR_EXCESS) | (optimizer > 1 + _PASSING_EXCESS)
     is_clear &= row_means(longer)[:, None] > row_means(optimizer)[:, None] - work_sigma * 2 / np.sqrt(longer.shape[1])
     of_devices = np.minimum(optimizer, np.where(is_clear, longer * (1 + 2 * work_sigma), 1 + _LEAST_EXCESS / 2))
     return np.where(np.isnan(optimizer), longer, of_devices)
@@ -130,6 +132,9 @@ def _outliers(grid: Values) -> Values:
     is_steady = mean > 1 + max(_LEAST_EXCESS, _OUTLIER_SIGMAS * scatter)
     stands_out = grid > 1 + max(_PASSING_EXCESS, 1.5 * _OUTLIER_SIGMAS * robust_sigma(grid[is_like_others]))
     is_passing = row_means(np.where(stands_out, grid - 1, 0)) > _LEAST_EXCESS
+    is_steady &= (
+        ~is_passing | (row_means(np.where(stands_out, np.nan, grid)) > 1 + _LEAST_EXCESS) | stands_out.all(axis=1)
+    )
     steady = np.where(np.isnan(grid) | (noise > _LEAST_EXCESS), mean[:, None], np.maximum(grid, 1))
     return np.where(is_steady[:, None], steady, np.where(is_passing[:, None] & stands_out, grid, 1))
 
@@ -144,19 +149,17 @@ def _has_more_work(job: Job, slowness: Values) -> Flags:
     return found
 
 
-def _is_down_to_samples(job: Job, like: LikeKernels, is_slow: Flags, excess: Values) -> bool:
-    """Longer samples slow all the ranks of a replica, and change from step to step. A bad device does neither."""
-    replica = job.peers.replica
+def _is_down_to_samples(job: Job, like: LikeKernels, is_slow: Flags, excess: Values) -> Flags:
+    """Per member. Longer samples slow all ranks of a replica, and change from step to step. A device does neither."""
+    replica, nobody = job.peers.replica, np.zeros_like(is_slow)
     if (group_sum(replica, is_slow)[replica] > 0)[~is_slow].any():
-        return False
+        return nobody
     slow_replicas = len(set(replica[is_slow]))
     spans_stages = group_count(group_ids(replica[is_slow], job.peers.stage[is_slow])) > slow_replicas
     if spans_stages:
-        return True
+        return is_slow
     if like.has_other_work.any():
-        return False
-    least, most = np.quantile(np.nan_to_num(excess[is_slow]), [0.1, 0.9], axis=1)
-    if (least >= _STEADY_RATIO * most).all():
-        return False
-    others_take_turns = (excess[~is_slow] > _STEADY_RATIO * most.min()).any()
-    return bool(others_take_turns or slow_replicas > 1)
+        return nobody
+    least, most = np.quantile(np.nan_to_num(excess), [0.1, 0.9], axis=1)
+    others_take_turns = (excess[~is_slow] > _STEADY_RATIO * most[is_slow].min()).any()
+    return np.asarray(least < _STEADY_RATIO * most) if others_take_turns or slow_replicas > 1 else nobody

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npuscope.model.arrays import Ids, Values, group_ids, group_median, group_min, group_sum, robust_sigma
+from npuscope.model.arrays import Ids, Values, group_ids, group_median, group_min, group_sum, lower_median, robust_sigma
 from npuscope.model.job import Job
 
 # A host that works this many times longer than its peers' is slow beyond doubt.
@@ -32,16 +32,16 @@ class HostTimes:
 
 
 def measure_hosts(job: Job) -> HostTimes:
-    stage, own = job.peers.stage, _steady_work(job)
+    stage, (own, noise) = job.peers.stage, _steady_work(job)
     of_stage, of_job = _of_quicker_ranks(stage, own), _of_quicker_ranks(np.zeros_like(stage), own)
     usual = np.where((np.bincount(stage)[stage] == 1) | (of_stage > _SLOW_STAGE_RATIO * of_job), of_job, of_stage)
-    scatter = robust_sigma((own - usual)[own < SLOW_HOST_RATIO * usual])
+    scatter = max(robust_sigma((own - usual)[own < SLOW_HOST_RATIO * usual]), noise)
     extra = np.where(own - usual < _OUTLIER_SIGMAS * scatter, 0, own - usual)
     return HostTimes(extra, own / usual, bool((usual > _LAUNCH_BOUND_RATIO * job.duration).any()))
 
 
-def _steady_work(job: Job) -> Values:
-    """Per member. Every host has its hiccups, so only what recurs at an op counts, and long pauses."""
+def _steady_work(job: Job) -> tuple[Values, float]:
+    """Per member: what recurs at an op, and long pauses. Also the deviation that everyday hiccups leave in that."""
     event, work = job.launches.event, job.launches.work
     member = job.timeline.member[event]
     same_op = group_ids(member, job.peers.position[job.timeline.op[event]])
@@ -49,7 +49,8 @@ def _steady_work(job: Job) -> Values:
     is_delay = work - usual > min(PAUSE_NS, _DELAY_RATIO * job.duration)
     is_pause = (work - usual > PAUSE_NS) | (is_delay & (group_sum(same_op, is_delay)[same_op] > 1))
     total = group_sum(member, np.where(is_pause, work, np.fmin(work, SLOW_HOST_RATIO * usual)), len(job.members))
-    return np.where(total > 0, total, np.nan)
+    hiccups = np.where((work > 0) & ~is_pause, np.minimum(np.abs(work - usual), usual / 2), 0)
+    return np.where(total > 0, total, np.nan), lower_median(np.sqrt(group_sum(member, np.square(hiccups))))
 
 
 def _of_quicker_ranks(pool: Ids, own: Values) -> Values:

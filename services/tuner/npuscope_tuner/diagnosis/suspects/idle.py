@@ -27,6 +27,8 @@ from npuscope_tuner.diagnosis.suspects.suspect import Suspect, most_saved_on_a_r
 
 # In a launch-bound job, a rank is named only if its host works this share of the job longer than its peers'.
 _LEAST_HOST_RATIO = 0.035
+# No noise looks like a slow host that works this share of the job longer.
+_CLEAR_HOST_RATIO = 0.1
 # A host is as slow as the worst one if it has this share of that one's extra time.
 _AS_SLOW_RATIO = 0.7
 
@@ -80,7 +82,8 @@ def _host_suspect(job: Job, hosts: HostTimes, excess: IdleExcess) -> Suspect | N
     # A host that keeps up prefetches weights as early as its peers do.
     prefetches = blamed[job.ops.member] & job.overlap.is_async & job.ops.has_type("allGather")
     with_prefetches = suspect.saving + Saving(issue=np.where(prefetches, job.duration, 0))
-    return replace(suspect, saving=with_prefetches, evidence=evidence, is_like_noise=not is_slow_cpu)
+    is_clear = is_slow_cpu and bool((hosts.extra[blamed] > _CLEAR_HOST_RATIO * job.duration).any())
+    return replace(suspect, saving=with_prefetches, evidence=evidence, is_like_noise=not is_clear)
 
 
 def _excess_after_last_op(job: Job, blamed: Flags) -> Values:

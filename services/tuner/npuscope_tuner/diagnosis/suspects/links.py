@@ -1,7 +1,7 @@
 """Slow links, and the ops that they stretch."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,12 @@ from npuscope.v1 import diagnosis_pb2 as api
 from npuscope_tuner.diagnosis.prose import sentence
 from npuscope_tuner.diagnosis.suspects.suspect import LEAST_EXCESS_RATIO, Suspect
 
+_BUSY_LINKS = """
+SELECT DISTINCT links.rank, member.rank AS peer_rank
+FROM links JOIN group_members member ON member.group_key = links.group_key AND member.local_rank = links.peer
+WHERE size_bytes >= $least_bytes AND member.rank IS NOT NULL
+"""
+_BULK_BYTES = 256 * 1024
 _MOST_SUSPECTS = 8
 
 
@@ -46,9 +52,11 @@ def _by_host(job: Job, links: Sequence[SlowLink]) -> tuple[list[_Fault], Sequenc
             if link.transport != "HCCS" and len(hosts := {host_of(job.run, end) for end in link.ends}) == 2:
                 for host in hosts:
                     of_host[host].append(link)
-        # Of two hosts with the same links, the one that reports more of them as slow comes first.
+        # Of two hosts with the same slow links, suspect the one without a quick link, then the one that reports them.
+        with_quick_link = _hosts_with_a_quick_link(job, links) if of_host else set()
         counts = {
-            host: (len(own), sum(host_of(job.run, link.rank) == host for link in own)) for host, own in of_host.items()
+            host: (len(own), host not in with_quick_link, sum(host_of(job.run, link.rank) == host for link in own))
+            for host, own in of_host.items()
         }
         host = max(counts, key=counts.__getitem__, default=None)
         if not host or len(_ends_on(job, host, of_host[host])) < 2 or _common_end(of_host[host]) is not None:
@@ -57,6 +65,16 @@ def _by_host(job: Job, links: Sequence[SlowLink]) -> tuple[list[_Fault], Sequenc
         faults.append(_Fault(of_host[host], host if is_sure else None))
         taken = set(of_host[host])
         links = [link for link in links if link not in taken]
+
+
+def _hosts_with_a_quick_link(job: Job, slow: Sequence[SlowLink]) -> set[Host]:
+    """Those that exchange bulk data with a host to which none of their links is slow."""
+
+    def hosts_of(ends: Iterable[int]) -> frozenset[Host]:
+        return frozenset(host_of(job.run, end) for end in ends)
+
+    busy = {hosts_of(ends) for ends in job.run.rows(_BUSY_LINKS, {"least_bytes": _BULK_BYTES})}
+    return {host for hosts in busy - {hosts_of(link.ends) for link in slow} if len(hosts) == 2 for host in hosts}
 
 
 def _by_rank(links: Sequence[SlowLink]) -> list[_Fault]:

@@ -34,6 +34,7 @@ _LOGGED_GROUPS = "SELECT DISTINCT group_key FROM links WHERE transport <> 'LOCAL
 _STRETCHED_SHARE = 0.7
 _LEAVING_LATE_RATIO = 1.1
 _SLOWER_GROUP_RATIO = 1.25
+_CLOCK_ERROR_NS = 10_000
 _LEAST_OP_COUNT = 3
 _COSTLY_RATIO = 0.05
 
@@ -75,7 +76,9 @@ def unlogged_link_suspects(job: Job, channels: Channels, has_more_data: Flags) -
         return []
     first_to_leave = group_min(instance, job.transfer)[instance]
     stream = group_ids(channels.channel, ops.member)
-    leaves_last = _is_stretched(job, stream, counts & ~ops.is_p2p, _LEAVING_LATE_RATIO * first_to_leave)
+    leaves_last = _is_stretched(
+        job, stream, counts & ~ops.is_p2p, _LEAVING_LATE_RATIO * first_to_leave + _CLOCK_ERROR_NS
+    )
     is_comparable = counts & ~ops.has_type(*COMPUTING_TYPES)
     is_slower = _is_stretched(job, stream, is_comparable, _SLOWER_GROUP_RATIO * channels.usual_transfer)
     usual = np.where(is_slower, np.fmin(channels.usual_transfer, first_to_leave), first_to_leave)
@@ -129,6 +132,7 @@ def _suspect(job: Job, places: Sequence[frozenset[int]], saving: Values) -> Susp
         observed,
         expected,
         evidence=[sentence("no_link_records")],
+        is_like_noise=True,
     )
 
 
