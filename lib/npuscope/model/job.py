@@ -137,7 +137,7 @@ class Job:
 
 
 def _pooled_cells(grid: Values, pool: Ids) -> Ids:
-    return pool[:, None] * grid.shape[1] + np.arange(grid.shape[1])
+    return np.asarray(pool[:, None] * grid.shape[1] + np.arange(grid.shape[1]))
 
 
 def job_of(run: RunData) -> Job | None:

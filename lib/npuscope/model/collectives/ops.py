@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -132,7 +133,8 @@ class Ops:
     def only(self, kept: Flags) -> Ops:
         """A shorter window, in which each member must keep an op. Each begins and finishes with an op."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        ops = replace(self, **{name: v[kept] for name, v in values.items() if isinstance(v, np.ndarray | Spent)})
+        per_op: dict[str, Any] = {name: v[kept] for name, v in values.items() if isinstance(v, np.ndarray | Spent)}
+        ops = replace(self, **per_op)
         # The work before the first op was captured whole on some ranks only.
         for spent in (ops.compute, ops.attention, ops.expert, ops.dataloader, ops.gc):
             spent.before[ops.first] = 0

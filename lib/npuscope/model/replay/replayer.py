@@ -107,7 +107,7 @@ class Replayer:
 
     def _join_before(self, events: Ids) -> Ids:
         """The nodes from which these events' `lead_up` counts."""
-        return self._event_node[self._job.timeline.last_join[events]]
+        return np.asarray(self._event_node[self._job.timeline.last_join[events]])
 
     def _weights(self, saving: Saving) -> Values:
         job = self._job

@@ -73,4 +73,4 @@ def _saving_in_fused_kernels(job: Job, speeds: DeviceSpeeds) -> Values:
     usual = group_median(same_op, np.where(slowness == 1, job.transfer, np.nan))[same_op]
     guess = job.transfer / (1 + _FUSED_COMPUTE_RATIO * (slowness - 1))
     mended = np.clip(np.where(np.isnan(usual), guess, usual), job.transfer / slowness, job.transfer)
-    return np.where(computes, job.transfer - mended, 0)
+    return np.asarray(np.where(computes, job.transfer - mended, 0))

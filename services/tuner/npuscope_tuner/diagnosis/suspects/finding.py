@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from npuscope.model.arrays import Flags, Values, group_max
+from npuscope.model.arrays import Flags, group_max
 from npuscope.model.job import Job
 from npuscope.model.links import SlowLink
+from npuscope.model.replay.replayer import Saving
 from npuscope_tuner.diagnosis.evidence.device_speeds import measure_devices
 from npuscope_tuner.diagnosis.suspects.devices import device_suspects, healthy_compute
 from npuscope_tuner.diagnosis.suspects.experts import evenly_routed, expert_suspects, measure_experts
@@ -52,6 +53,6 @@ def _with_unlogged(logged: list[Suspect], unlogged: list[Suspect]) -> list[Suspe
 
 def _is_explained(job: Job, suspects: list[Suspect]) -> Flags:
     """Per op."""
-    saved: Values = sum((suspect.saving.transfer for suspect in suspects), np.zeros(len(job.ops)))
+    saved = sum((suspect.saving for suspect in suspects), Saving()).transfer
     instance = job.instances.instance
     return np.asarray(group_max(instance, saved - _EXPLAINED_RATIO * job.transfer)[instance] > 0)

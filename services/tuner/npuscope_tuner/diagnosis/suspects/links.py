@@ -45,13 +45,13 @@ def link_suspects(job: Job, links: Sequence[SlowLink]) -> list[Suspect]:
 
 def _by_host(job: Job, links: Sequence[SlowLink]) -> tuple[list[_Fault], Sequence[SlowLink]]:
     """The hosts on which several ranks have slow links to other hosts, and the links that remain."""
-    faults = []
+    faults: list[_Fault] = []
     while True:
         of_host: dict[Host, list[SlowLink]] = defaultdict(list)
         for link in links:
             if link.transport != "HCCS" and len(hosts := {host_of(job.run, end) for end in link.ends}) == 2:
-                for host in hosts:
-                    of_host[host].append(link)
+                for each in hosts:
+                    of_host[each].append(link)
         # Of two hosts with the same slow links, suspect the one without a quick link, then the one that reports them.
         with_quick_link = _hosts_with_a_quick_link(job, links) if of_host else set()
         counts = {

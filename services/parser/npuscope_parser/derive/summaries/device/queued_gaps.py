@@ -42,12 +42,14 @@ def _handed_over(data: CaptureData, device_starts: Times) -> Times:
     spans = data.get(HOST_SPANS).select(["kind", "start_ns", "duration_ns"])
     enqueues, dequeues = (by_start(where(spans, one_of(spans["kind"], [kind]))) for kind in ("enqueue", "dequeue"))
     if not (len(enqueues) and len(dequeues)):
-        return launched
+        return np.asarray(launched)
     (enqueued, _), (dequeued, taken) = bounds(enqueues), bounds(dequeues)
     # An enqueue's own dequeue starts after it, and after that of the enqueue before.
     places = np.arange(len(enqueued))
     dequeue = np.minimum(places + np.maximum.accumulate(dequeued.searchsorted(enqueued) - places), len(taken) - 1)
-    return np.maximum(launched, taken[dequeue[np.minimum(enqueued.searchsorted(launched), len(enqueued) - 1)]])
+    return np.asarray(
+        np.maximum(launched, taken[dequeue[np.minimum(enqueued.searchsorted(launched), len(enqueued) - 1)]])
+    )
 
 
 SUMMARY = Summary(QUEUED_GAPS, needs=(KERNELS, STEPS), build=build)
