@@ -28,7 +28,7 @@ def notice_losses(store: Store, digests: Collection[str]) -> None:
                     queue.change(connection, row.digest, remedy)
 
 
-def _remedy(store: Store, row: sa.Row[Any]) -> dict[str, Any] | None:
+def _remedy(store: Store, row: sa.Row[*tuple[Any, ...]]) -> dict[str, Any] | None:
     if not set(row.parts).issubset(file.key for file in store.files.list_tree(row.folder)):
         return queue.NOTHING_RECEIVED
     return queue.QUEUED_AFRESH if lacks_files(store.files, row.tables, row.row_counts) else None
