@@ -49,7 +49,7 @@ class _TarEntry(tarfile.TarInfo):
         if self.type in _EXTENDED_HEADERS and not 0 <= self.size <= MOST_HEADER_BYTES:
             raise LimitError(phrase("large_header", limit=MOST_HEADER_BYTES // 2**10))
         try:
-            return super()._proc_member(tar)  # type: ignore[misc,no-any-return]
+            return super()._proc_member(tar)  # type: ignore[misc]
         except tarfile.HeaderError as error:
             raise InvalidInputError(phrase("damaged_header", name=self.name, reason=str(error))) from error
 
