@@ -142,4 +142,8 @@ def _stored(store):
 
 
 def _report(*arguments):
-    return json.loads(subprocess.check_output([sys.executable, "-m", "npuscope_cli", *arguments, "--json"]))
+    report = json.loads(subprocess.check_output([sys.executable, "-m", "npuscope_cli", *arguments, "--json"]))
+    for location in (location for cause in report["causes"] for location in cause["locations"]):
+        # Only a server knows which node sent a capture.
+        location.pop("node", None)
+    return report

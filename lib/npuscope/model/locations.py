@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _FOLDER = re.compile(r"(?:^|/)([^/]+)_\d+_\d{14,}_ascend_(?:pt|ms)(?:/|$)")
 _WORKER_NAME = re.compile(r"(worker[_-]?)?\d+|(.*[_-])?rank[_-]?\d+.*", re.IGNORECASE)
 MOST_RANKS_PER_HOST = 16
+_USUAL_RANKS_PER_HOST = 8
 
 
 def rank_locations(run: RunData) -> dict[int, Location]:
@@ -51,6 +52,7 @@ def locate(captures: Sequence[Capture], collectors: Collection[str]) -> dict[int
             host=host,
             device=field_or_none(capture, "device_id") if card is None else card,
             device_may_be_renumbered=card is None and capture.HasField("device_id"),
+            host_may_be_worker_name=not capture.host and capture.rank in hosts and host != node,
             node=node if node and host and node.lower() != host.lower() else None,
         )
     return locations
@@ -68,6 +70,9 @@ def _own_hosts(captures: Sequence[Capture]) -> dict[int, str]:
         if (name := name_in_folder(capture.path)) and not _WORKER_NAME.fullmatch(name):
             by_name[name].append(capture)
     from_folders = {each.rank: name for name, named in by_name.items() if _fit_one_host(named) for each in named}
+    # Most hosts have eight cards, so one name for all of a larger run is more likely the job's.
+    if len(by_name) == 1 and len(from_folders) > _USUAL_RANKS_PER_HOST:
+        from_folders = {}
     return from_folders | {capture.rank: capture.host for capture in captures if capture.host}
 
 

@@ -11,7 +11,7 @@ from npuscope.environment import read_setting
 from npuscope.errors import InvalidInputError, NpuscopeError, UnavailableError
 from npuscope.rpc.access import TOKEN, UnauthenticatedError, read_secret
 from npuscope.rpc.address import Address
-from npuscope.rpc.service import not_served
+from npuscope.rpc.service import ON_CALL_END, not_served
 from npuscope.rpc.status import FORWARDED, FROM_SERVICE, error_of
 
 _DEADLINE_S = 900
@@ -93,6 +93,9 @@ class Channel:
 
         def call(request: Any, timeout: float | None = None) -> Iterator[Any]:
             responses = method(request, timeout=timeout, metadata=self._metadata)
+            # A server that passes a stream on waits here, and would not notice that its own client has left.
+            if on_call_end := ON_CALL_END.get():
+                on_call_end(responses.cancel)
             try:
                 yield from responses
             except grpc.RpcError as error:

@@ -22,7 +22,7 @@ from npuscope.rpc.access import Gate, Role, Security, required_role
 from npuscope.rpc.address import Address
 from npuscope.rpc.loopback import Connection
 from npuscope.rpc.monitoring import serve_metrics
-from npuscope.rpc.service import Service
+from npuscope.rpc.service import ON_CALL_END, Service
 from npuscope.rpc.status import FORWARDED, FROM_SERVICE, status_of
 
 logger = logging.getLogger(__name__)
@@ -125,6 +125,7 @@ def _method(service: Service, name: str, admit: Admit, stopping: threading.Event
             return start(request, context)
 
     def stream(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
+        ON_CALL_END.set(context.add_callback)
         with _reporting(label, context), closing(start(request, context)) as responses:
             for response in responses:
                 if response is not None:

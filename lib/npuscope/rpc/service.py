@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from google.protobuf.descriptor import ServiceDescriptor
 from npuscope.errors import NpuscopeError
 
 Handler = Callable[[Any], Any]
+# While a server streams an answer: takes a function to call when that call ends, as when its client leaves.
+ON_CALL_END: ContextVar[Callable[[Callable[[], Any]], object] | None] = ContextVar("on_call_end", default=None)
 
 
 @dataclass(frozen=True)

@@ -329,6 +329,7 @@ class Location(_message.Message):
     DEVICE_FIELD_NUMBER: _builtins.int
     DEVICE_MAY_BE_RENUMBERED_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
+    HOST_MAY_BE_WORKER_NAME_FIELD_NUMBER: _builtins.int
     rank: _builtins.int
     """The global rank."""
     host: _builtins.str
@@ -339,6 +340,8 @@ class Location(_message.Message):
     """Whether that is only the number that the job saw. A container, or ASCEND_RT_VISIBLE_DEVICES, numbers cards from 0."""
     node: _builtins.str
     """The machine whose collector sent the capture, where that is not `host`, as for a pod."""
+    host_may_be_worker_name: _builtins.bool
+    """Whether only the capture's folder gives `host`. If the job set a worker name, that is what the folder has instead."""
     def __init__(
         self,
         *,
@@ -347,10 +350,11 @@ class Location(_message.Message):
         device: _builtins.int | None = ...,
         device_may_be_renumbered: _builtins.bool = ...,
         node: _builtins.str | None = ...,
+        host_may_be_worker_name: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_device", b"_device", "_host", b"_host", "_node", b"_node", "device", b"device", "host", b"host", "node", b"node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_device", b"_device", "_host", b"_host", "_node", b"_node", "device", b"device", "device_may_be_renumbered", b"device_may_be_renumbered", "host", b"host", "node", b"node", "rank", b"rank"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_device", b"_device", "_host", b"_host", "_node", b"_node", "device", b"device", "device_may_be_renumbered", b"device_may_be_renumbered", "host", b"host", "host_may_be_worker_name", b"host_may_be_worker_name", "node", b"node", "rank", b"rank"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__device: _TypeAlias = _typing.Literal["device"]  # noqa: Y015
     _WhichOneofArgType__device: _TypeAlias = _typing.Literal["_device", b"_device"]  # noqa: Y015

@@ -123,10 +123,12 @@ class Overview:
         """The cause's hosts and cards. Empty if none is known."""
         if not (places := name_places(cause.locations, self.words, full=full)):
             return ""
-        is_renumbered = any(location.device_may_be_renumbered for location in cause.locations)
-        return self.words.sentences(
-            [self.words("where_it_ran", places=places), self.words("renumbered") * is_renumbered]
-        )
+        doubts = {
+            "renumbered": any(location.device_may_be_renumbered for location in cause.locations),
+            "from_folder": any(location.host_may_be_worker_name for location in cause.locations),
+        }
+        caveats = [self.words(key) for key, applies in doubts.items() if applies]
+        return self.words.sentences([self.words("where_it_ran", places=places), *caveats])
 
     def explain(self, cause: Cause, *, full: bool = False) -> str:
         return self.words.sentences([cause.summary, *cause.evidence[: None if full else _LEADING_EVIDENCE]])

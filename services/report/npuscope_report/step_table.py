@@ -26,6 +26,9 @@ class StepTable:
         for measure, grid in self.grids.items():
             field = f"{measure}_ns"
             grid[rank_index, step_index] = [getattr(row, field) if row.HasField(field) else nan for row in rows]  # type: ignore[arg-type]
+        # A first step may have no known lead-in, and its idle time then has none. Both means must cover the same steps.
+        lead_in = self.grids["lead_in"]
+        lead_in[np.isnan(lead_in) & ~np.isnan(self.grids["idle"]) & ~np.isnan(lead_in).all(axis=1, keepdims=True)] = 0
 
     @cached_property
     def rank_means(self) -> dict[str, Values]:

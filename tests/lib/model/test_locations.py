@@ -22,7 +22,8 @@ def first_of(*captures, collectors=()):
         ([{"node": "a"}] * 8 + [{"node": "b"}] * 8, "a"),
         # Worker names that a job chose.
         ([{"path": folder("rank0")}], None),
-        ([{"path": folder("llama")}] * 17, None),
+        ([{"path": folder("llama")}] * 16, None),
+        ([{"path": folder("llama")}] * 17 + [{"path": folder("node1")}], None),
         ([{"path": folder("llama"), "device_id": 0}] * 2, None),
         # One machine that sent a whole job's folder, or read a shared disk.
         ([{"node": "laptop", "device_id": 0}, {"node": "laptop", "device_id": 1}], None),

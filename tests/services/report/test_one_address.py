@@ -1,16 +1,17 @@
 """A parser, a tuner and an advisor on ports of their own, and clients that know only the parser's."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from npuscope.client import Client
-from npuscope.errors import NpuscopeError
+from npuscope.errors import NpuscopeError, UnavailableError
 from npuscope.rpc.access import ForbiddenError, Security
 from npuscope.rpc.address import Address
 from npuscope.rpc.channel import Credentials
 from npuscope.rpc.server import Listening
 from npuscope.v1.advisor_pb2 import ListRulesRequest
+from npuscope.v1.query_pb2 import QueryRequest
 from npuscope.v1.run_pb2 import Location
 from npuscope_cli.output import to_json
 from npuscope_cli.serving import servers
@@ -19,6 +20,7 @@ from tests.support.checks import write_job_with_a_slow_rank
 from tests.support.command_line import command
 from tests.support.mesh import SLOW_RANK, ThreadRunner
 from tests.support.servers import LOOPBACK, free_port
+from tests.support.waiting import wait_for
 
 TOKENS = {role: f"{role}-0123456789abcdef" for role in ("reader", "collector")}
 
@@ -51,7 +53,9 @@ def test_the_parser_answers_for_all(start, store, tmp_path):
 
     assert report == local.report()
     assert to_json(report).decode() == command(store.settings.data_dir, "report", "--json").stdout
-    expected = Location(rank=SLOW_RANK, host="node000", device=SLOW_RANK, device_may_be_renumbered=True)
+    expected = Location(
+        rank=SLOW_RANK, host="node000", device=SLOW_RANK, device_may_be_renumbered=True, host_may_be_worker_name=True
+    )
     assert list(report.causes[0].locations) == [expected]
     assert client.query("SELECT count(*) AS n FROM ranks").to_pylist() == [{"n": 4}]
     compared = command(tmp_path, "compare", "job", "--baseline-rank=0", "--candidate-rank=2", "--server", address)
@@ -62,6 +66,18 @@ def test_the_parser_answers_for_all(start, store, tmp_path):
         assert "Where: node000, device 2. Device numbers are the job" in shown
     client.close()
     local.close()
+
+
+def test_a_query_that_its_client_leaves_ends_behind_the_parser_too(start):
+    def is_answered():
+        with suppress(UnavailableError):
+            return client.query("SELECT 7 AS n").to_pylist() == [{"n": 7}]
+
+    with Client.connect(start("parser", tuner=start("tuner"))) as client:
+        for _ in range(4):
+            with pytest.raises(NpuscopeError):
+                list(client.sql.Query(QueryRequest(sql="SELECT sleep_ms(50_000)"), timeout=0.5))
+        wait_for(is_answered, timeout_s=30)
 
 
 def test_a_parser_that_lacks_the_addresses_says_so_and_a_client_can_give_them(start):

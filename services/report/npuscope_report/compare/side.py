@@ -23,7 +23,7 @@ WITH timed AS (
 SELECT rank, count(*) AS step_count, list(step) AS steps, any_value(marks_steps) AS marks_steps,
     avg(length_ns) AS length, median(length_ns) AS median_length, avg(span_ns) AS span, median(span_ns) AS median_span,
     avg(computing_ns) AS computing, avg(exposed_communication_ns) AS exposed_communication,
-    avg(idle_ns - coalesce(lead_in_ns, 0)) AS free, avg(lead_in_ns) AS before_first_kernel
+    avg(idle_ns - coalesce(lead_in_ns, 0)) AS free, sum(lead_in_ns) / count(*) AS before_first_kernel
 FROM spans JOIN ranks USING (rank) WHERE rank IN (SELECT unnest($ranks)) GROUP BY rank
 """
 

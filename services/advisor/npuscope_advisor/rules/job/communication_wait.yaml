@@ -1,7 +1,7 @@
 thresholds:
   transfer_ratio: 0.5
   step_ratio: 0.1
-  large_step_ratio: 0.5
+  large_step_ratio: 0.35
 en:
   title: Collectives wait for other ranks
   explanation: Splits collectives into transfer and waiting. Waiting is a symptom, whose cause the diagnosis names.
