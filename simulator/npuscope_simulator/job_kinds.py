@@ -26,6 +26,7 @@ MOE_SHAPES = ((8, 1, 1, 8), (8, 1, 1, 4), (4, 2, 1, 8), (4, 1, 2, 4), (16, 1, 1,
 SERVED_MOE_SHAPES = ((8, 1, 1, 8), (4, 2, 1, 8), (2, 4, 1, 8), (16, 1, 1, 16), (8, 2, 1, 16))
 FSDP_SIZES = (4, 8, 8, 8, 16, 16, 32)
 SERVING_SIZES = (4, 8, 8)
+MOST_DRAWS = 50
 
 
 def realistic_job(kind: JobKind, seed: int) -> Job:
@@ -33,9 +34,9 @@ def realistic_job(kind: JobKind, seed: int) -> Job:
     chance = Random(f"{kind}-{seed}")
     job = _with_flaws(chance, replace(_draw_shape(chance, kind), seed=seed, counters_per_kernel=0))
     fault_count = 0 if chance.random() < HEALTHY_SHARE else 2 if chance.random() < TWO_FAULT_SHARE else 1
-    while len(job.faults) < fault_count:
-        fault = _draw_fault(chance, job)
-        if _fits(job, fault):
+    # A fault on every rank can leave room for no other.
+    for _ in range(MOST_DRAWS):
+        if len(job.faults) < fault_count and _fits(job, fault := _draw_fault(chance, job)):
             job = replace(job, faults=(*job.faults, fault))
     return job
 

@@ -211,3 +211,7 @@ def test_raw_captures_say_which_device_they_are_of(tmp_path, data):
 def test_an_impossible_job_is_explained(changes, message):
     with pytest.raises(InvalidInputError, match=message):
         replace(PLAIN, **changes)
+
+
+def test_a_job_whose_first_fault_leaves_room_for_no_other_keeps_that_one():
+    assert len(realistic_job(JobKind.FUSED_MOE, 100_000).faults) == 1
