@@ -53,9 +53,7 @@ def test_the_parser_answers_for_all(start, store, tmp_path):
 
     assert report == local.report()
     assert to_json(report).decode() == command(store.settings.data_dir, "report", "--json").stdout
-    expected = Location(
-        rank=SLOW_RANK, host="node000", device=SLOW_RANK, device_may_be_renumbered=True, host_may_be_worker_name=True
-    )
+    expected = Location(rank=SLOW_RANK, host="node000", device=SLOW_RANK, device_may_be_renumbered=True)
     assert list(report.causes[0].locations) == [expected]
     assert client.query("SELECT count(*) AS n FROM ranks").to_pylist() == [{"n": 4}]
     compared = command(tmp_path, "compare", "job", "--baseline-rank=0", "--candidate-rank=2", "--server", address)

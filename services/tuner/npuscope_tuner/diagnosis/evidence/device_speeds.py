@@ -33,6 +33,8 @@ _SAME_WORK_SIGMA = 0.025
 _MORE_WORK_FACTOR = 1.6
 # A slow device loses at least this share of its worst excess in nearly every iteration.
 _STEADY_RATIO = 0.6
+# An excess under this share of the worst one is minor beside it.
+_MINOR_RATIO = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,9 @@ def measure_devices(job: Job) -> DeviceSpeeds:
     is_slow &= (has_shapes & is_broad) | ~_has_more_work(job, mean)
     if (is_slow & ~is_proven).any():
         is_slow &= is_proven | ~_is_down_to_samples(job, like, is_slow, grid - 1)
+    # A few longer kernels are no sign of a slow device, and must not be named just because another rank is far worse.
+    excess = row_means(slowness) - 1
+    is_slow &= is_broad | (excess > _MINOR_RATIO * excess[is_slow].max(initial=0))
     is_speed = has_shapes | ~np.isnan(like.optimizer).all(axis=1)
     spread = np.where(is_speed & ~is_slow & (np.abs(mean - 1) < _LEAST_EXCESS), mean, 1)
     return DeviceSpeeds(like, np.where(is_slow[:, None], slowness, 1), spread, is_proven)
