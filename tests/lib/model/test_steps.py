@@ -10,7 +10,7 @@ from npuscope.v1.run_pb2 import StepRange
 from npuscope_advisor.advice import advise
 from npuscope_cli.step_option import step_range
 from tests.support.advice import call, several_steps
-from tests.support.planted import MS, plant
+from tests.support.planted import MS, plant, span
 from tests.support.tuner import ask
 
 
@@ -65,6 +65,16 @@ def test_a_real_warm_up_is_left_out_of_verdicts_but_not_of_listings(shared_store
 def test_only_an_evident_warm_up_is_left_out(shared_store, lengths, warm_up):
     window = in_range(plant(shared_store, {0: several_steps(lengths)}))
     assert (window.coverage.warm_up_steps, window.steps) == (warm_up, list(range(len(warm_up), len(lengths))))
+
+
+def test_a_first_step_that_one_rank_held_up_is_no_warm_up(shared_store):
+    def waiting_in_the_first_step():
+        capture = several_steps([30, 10, 10, 10])
+        capture["kernels"][0]["duration_ns"] = 10 * MS
+        return capture | {"comm_ops": [span(10, 30, name="hcom_allReduce__123_0_1", step=0)]}
+
+    captures = {0: several_steps([30, 10, 10, 10])} | {rank: waiting_in_the_first_step() for rank in (1, 2, 3)}
+    assert in_range(plant(shared_store, captures)).steps == [0, 1, 2, 3]
 
 
 def test_rules_see_only_the_steps_asked_for(shared_store):

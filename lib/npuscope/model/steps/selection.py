@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from npuscope.errors import InvalidInputError, NotFoundError
+from npuscope.model.arrays import row_means
 from npuscope.model.steps.grids import Grid, Steps
 from npuscope.model.steps.window import StepWindow
 from npuscope.store.run_data import RunData
@@ -16,6 +17,8 @@ from npuscope.v1.run_pb2 import StepRange
 _OVER_MEDIAN_FACTOR = 1.5
 _OVER_LONGEST_FACTOR = 1.15
 _LEAST_LATER_STEPS = 3
+# In a warm-up, the median rank itself loses at least this share of what the worst one does.
+_SHARE_OF_MOST = 0.25
 _KEPT_WINDOWS = 2
 
 
@@ -55,7 +58,16 @@ def _count_warm_up_steps(run: RunData) -> int:
     if len(run.steps) <= _LEAST_LATER_STEPS:
         return 0
     steps = run.derived(Steps)
-    return max(_count_long_leading(each) for each in (steps.length_ns, steps.length_ns - np.fmax(steps.lead_in_ns, 0)))
+    count = max(_count_long_leading(each) for each in (steps.length_ns, steps.length_ns - np.fmax(steps.lead_in_ns, 0)))
+    return 0 if count and _is_down_to_a_few_ranks(steps, count) else count
+
+
+def _is_down_to_a_few_ranks(steps: Steps, count: int) -> bool:
+    """Every rank warms up. If most only waited in the first `count` steps, those show a fault of the others."""
+    own_ns = steps.computing_ns + steps.idle_ns
+    extra_ns = row_means(own_ns[:, :count]) - row_means(own_ns[:, count:])
+    known_ns = extra_ns[~np.isnan(extra_ns)]
+    return len(known_ns) > 0 and bool(np.median(known_ns) < _SHARE_OF_MOST * known_ns.max())
 
 
 def _count_long_leading(times: Grid) -> int:
