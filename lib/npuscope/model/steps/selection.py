@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from npuscope.errors import InvalidInputError, NotFoundError
-from npuscope.model.arrays import row_means
+from npuscope.model.arrays import Values, row_means
 from npuscope.model.steps.grids import Grid, Steps
 from npuscope.model.steps.window import StepWindow
 from npuscope.store.run_data import RunData
@@ -64,10 +64,15 @@ def _count_warm_up_steps(run: RunData) -> int:
 
 def _is_down_to_a_few_ranks(steps: Steps, count: int) -> bool:
     """Every rank warms up. If most only waited in the first `count` steps, those show a fault of the others."""
-    own_ns = steps.computing_ns + steps.idle_ns
-    extra_ns = row_means(own_ns[:, :count]) - row_means(own_ns[:, count:])
-    known_ns = extra_ns[~np.isnan(extra_ns)]
-    return len(known_ns) > 0 and bool(np.median(known_ns) < _SHARE_OF_MOST * known_ns.max())
+
+    def extra_ns(times: Grid) -> Values:
+        extra = row_means(times[:, :count]) - row_means(times[:, count:])
+        return extra[~np.isnan(extra)]
+
+    own_ns, in_all_ns = extra_ns(steps.computing_ns + steps.idle_ns), extra_ns(steps.length_ns).max(initial=0)
+    # The first collectives also set up their links, which is no rank's own time.
+    is_own_time = own_ns.max(initial=0) > in_all_ns / 2 > 0
+    return bool(is_own_time and np.median(own_ns) < _SHARE_OF_MOST * own_ns.max())
 
 
 def _count_long_leading(times: Grid) -> int:
