@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from npuscope.store.consistency import CLOCK_SLACK_NS
@@ -28,18 +28,25 @@ def find_links(members: Sequence[Member], *, named: bool) -> Iterator[Link]:
         # By the reference's upload id.
         weighed: dict[int, Evidence | None] = {}
         for series in member.sync_points:
-            nearest = heapq.nsmallest(
-                _MOST_REFERENCES, references[series], key=lambda each: gap(each.window, member.window)
-            )
+            nearest = _nearest_in_time(references[series], member)
             for reference in nearest:
                 if reference.upload_id not in weighed:
                     weighed[reference.upload_id] = evidence = _weigh(reference, member, named)
                     if evidence:
                         yield Link(evidence, reference, member)
-            verdicts = {evidence.verdict for each in nearest if (evidence := weighed[each.upload_id])}
-            overlapping_count = sum(gap(each.window, member.window) <= 0 for each in nearest)
-            if Verdict.CONFIRMED not in verdicts and overlapping_count < _MOST_REFERENCES:
+            if _becomes_reference(member, nearest, weighed):
                 references[series].append(member)
+
+
+def _nearest_in_time(references: Sequence[Member], member: Member) -> list[Member]:
+    return heapq.nsmallest(_MOST_REFERENCES, references, key=lambda each: gap(each.window, member.window))
+
+
+def _becomes_reference(member: Member, nearest: Sequence[Member], weighed: Mapping[int, Evidence | None]) -> bool:
+    """A capture that no reference confirms may be the first of another job. The limit keeps the search linear."""
+    verdicts = {evidence.verdict for each in nearest if (evidence := weighed[each.upload_id])}
+    overlapping_count = sum(gap(each.window, member.window) <= 0 for each in nearest)
+    return Verdict.CONFIRMED not in verdicts and overlapping_count < _MOST_REFERENCES
 
 
 def _weigh(one: Member, other: Member, named: bool) -> Evidence | None:
